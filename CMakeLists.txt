@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(knap VERSION 0.1.0 LANGUAGES C)
+
+option(KNAP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KNAP_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Assertions state invariants and stay on in every build, so CMake's build types are not used.
+add_compile_definitions(_GNU_SOURCE KNAP_VERSION="${PROJECT_VERSION}")
+add_compile_options(-g -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla
+                    -fstack-protector-strong -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--as-needed,--gc-sections,-z,relro,-z,now)
+if(KNAP_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(KNAP_SANITIZE)
+    add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_options(-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
+    jansson libarchive libcap libcurl libmnl libnftables libnghttp2 libseccomp libuv openssl
+    sqlite3 yaml-0.1)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")
+add_library(knap_core STATIC ${sources})
+target_include_directories(knap_core PUBLIC src)
+target_compile_options(knap_core PRIVATE -Wmissing-prototypes)
+target_link_libraries(knap_core PUBLIC PkgConfig::DEPS Threads::Threads m)
+
+add_executable(knap src/cli/main.c)
+target_link_libraries(knap knap_core)
+
+add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

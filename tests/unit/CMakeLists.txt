@@ -1,0 +1,27 @@
+# tests/unit/FOLDER/NAME_test.c becomes the program FOLDER_NAME_test. Every other C file here is
+# support code that any of them may use.
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+    return()
+endif()
+
+file(GLOB_RECURSE support CONFIGURE_DEPENDS *.c)
+set(tests ${support})
+list(FILTER tests INCLUDE REGEX "_test\\.c$")
+list(FILTER support EXCLUDE REGEX "_test\\.c$")
+
+add_library(unit_support STATIC ${support})
+target_include_directories(unit_support PUBLIC .)
+target_compile_definitions(unit_support PUBLIC KNAP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(unit_support PUBLIC -Wno-unused-parameter -Wno-missing-field-initializers)
+target_link_libraries(unit_support PUBLIC knap_core PkgConfig::CMOCKA)
+
+add_custom_target(unit)
+foreach(source ${tests})
+    file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+    string(REGEX REPLACE "\\.c$" "" name ${name})
+    string(REPLACE "/" "_" name ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} unit_support)
+    add_dependencies(unit ${name})
+endforeach()
