@@ -1,0 +1,35 @@
+/* autoscale.h: the reconcilers of PodAutoscalers and their children. For the control loop. */
+#pragma once
+
+#include "base/macro.h"
+
+struct autoscale;
+struct cluster;
+
+/* What the gateway has seen of a revision. */
+struct autoscale_demand {
+    uint64_t requests;   /* a running total of arrivals */
+    uint64_t request_us; /* the integral of `open` over time */
+    uint32_t open;       /* waiting or in flight, now */
+    uint32_t waiting;    /* for a slot, now */
+};
+
+struct autoscale_usage {
+    int64_t cpu_us; /* a running total */
+    int64_t memory_bytes;
+};
+
+/* Where samples come from. */
+struct autoscale_hooks {
+    struct autoscale_demand (*demand)(void *arg, const char *ns, const char *revision);
+    bool (*usage)(void *arg, const char *ns, const char *pod, struct autoscale_usage *usage);
+    void *arg;
+};
+
+/* Samples only revisions that have pods or requests: a sleeping one costs no timer. */
+struct autoscale *autoscale_new(struct cluster *cluster, const struct autoscale_hooks *hooks);
+
+/* Requests wait for this revision: decide now, not at the next tick. Safe on any thread. */
+void autoscale_poke(struct autoscale *autoscale, const char *ns, const char *revision);
+
+void autoscale_free(struct autoscale *autoscale);

@@ -1,0 +1,69 @@
+/* node.h: the one machine. Turns Deployments into Pods, and Pods into containers.
+ *
+ * Pods are run by an engine with a thread of its own, from plans that the control loop prepares,
+ * so a wake-up waits for neither the API nor the disk. The objects record what happened
+ * afterwards. Functions are for the control loop unless they say otherwise. Strings are borrowed
+ * for the call. */
+#pragma once
+
+#include "base/address.h"
+#include "base/err.h"
+#include "base/slice.h"
+
+struct cluster;
+struct image_store;
+struct keeper;
+struct node;
+
+/* How the pods of Knative revisions reach the gateway. Called on the engine's thread; they must not
+ * block. Each has the contract of the gateway_pod_ function of the same name. */
+struct node_hooks {
+    void (*ready)(void *arg, const char *ns, const char *revision, const char *pod,
+                  const union address *address);
+    void (*retire)(void *arg, const char *ns, const char *revision, const char *pod,
+                   void (*drained)(void *), void *drained_arg);
+    uint32_t (*load)(void *arg, const char *ns, const char *revision, const char *pod);
+    void (*failed)(void *arg, const char *ns, const char *revision, const char *reason,
+                   const char *message);
+    void *arg;
+};
+
+struct node_options {
+    struct keeper *keeper;
+    struct image_store *images;
+    struct node_hooks hooks;
+};
+
+struct node *node_new(struct cluster *cluster, const struct node_options *options, struct err *err);
+
+/* Stops every pod and calls `done`. No hook runs afterwards. */
+void node_stop(struct node *node, void (*done)(void *), void *arg);
+void node_free(struct node *node);
+
+/* Safe on any thread until node_free. Runs at least one pod of the Deployment, at once, while its
+ * spec.replicas is still zero. That lapses when spec.replicas catches up or, failing that, after
+ * some seconds. A Deployment that the node does not know yet is woken as soon as it does. */
+void node_wake(struct node *node, const char *ns, const char *deployment);
+
+struct node_usage {
+    int64_t cpu_us;       /* a running total */
+    int64_t memory_bytes; /* the working set */
+};
+
+/* Reads a running pod's cgroup. */
+bool node_pod_usage(struct node *node, const char *ns, const char *pod, struct node_usage *usage);
+
+struct node_log_query {
+    const char *container; /* NULL: the only one, or the default one */
+    bool follow, previous, timestamps;
+    int64_t tail_lines, since_wall_ms, limit_bytes; /* negative: not set */
+};
+
+/* A reader of a container's log. It holds a bounded amount, however large the log is. `on_more` is
+ * called, never inline, when node_log_read has come up empty and now has more, or the end. */
+struct node_log *node_log_open(struct node *node, const char *ns, const char *pod,
+                               const struct node_log_query *query, void (*on_more)(void *),
+                               void *arg, struct err *err);
+/* The next piece, valid until the next call; empty if there is none now. False at the end. */
+bool node_log_read(struct node_log *log, struct slice *piece);
+void node_log_close(struct node_log *log);

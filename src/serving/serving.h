@@ -1,0 +1,17 @@
+/* serving.h: the reconcilers of Service, Configuration, Revision, Route, DomainMapping and
+ * KnativeServing. For the control loop. */
+#pragma once
+
+#include "base/macro.h"
+
+struct cluster;
+struct image_store;
+struct serving;
+
+struct serving_options {
+    struct image_store *images; /* resolves tags to digests */
+    uint16_t http_port;         /* of the public listener; part of status.url unless it is 80 */
+};
+
+struct serving *serving_new(struct cluster *cluster, const struct serving_options *options);
+void serving_free(struct serving *serving);
