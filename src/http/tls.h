@@ -1,0 +1,37 @@
+/* tls.h: TLS 1.2 and 1.3 contexts for servers and pools, and a private certificate authority.
+ * Keys and certificates are PEM. Loops on any thread may share a context. */
+#pragma once
+
+#include "base/err.h"
+#include "base/slice.h"
+
+struct tls_context;
+
+/* `chain` is the server's certificate, then any intermediates. */
+struct tls_context *tls_server_new(struct slice chain, struct slice key, struct err *err);
+
+struct tls_client_options {
+    struct slice ca;         /* the authorities to trust; empty for the system's */
+    struct slice chain, key; /* a client certificate; may be empty */
+    bool insecure;           /* accepts any certificate */
+};
+
+struct tls_context *tls_client_new(const struct tls_client_options *options, struct err *err);
+
+/* Takes NULL. */
+void tls_context_free(struct tls_context *context);
+
+/* A certificate and its ECDSA P-256 key, as C strings. */
+struct tls_identity {
+    char *cert, *key;
+};
+
+/* Makes a self-signed authority. Certificates are valid from an hour ago, for `days`. */
+bool tls_make_authority(const char *common_name, int days, struct tls_identity *authority,
+                        struct err *err);
+
+/* Makes a server certificate for `names`: DNS names and IP addresses, NULL-terminated. */
+bool tls_make_server(const struct tls_identity *authority, const char *const *names, int days,
+                     struct tls_identity *server, struct err *err);
+
+void tls_identity_fini(struct tls_identity *identity);
