@@ -1,0 +1,45 @@
+/* feature.h: the flags of config-features. config.h says which are on. */
+#pragma once
+
+#include "base/macro.h"
+
+enum feature {
+    FEATURE_NONE, /* always on */
+    FEATURE_MULTI_CONTAINER,
+    FEATURE_MULTI_CONTAINER_PROBING,
+    FEATURE_INIT_CONTAINERS,
+    FEATURE_AFFINITY,
+    FEATURE_TOPOLOGY_SPREAD,
+    FEATURE_HOST_ALIASES,
+    FEATURE_NODE_SELECTOR,
+    FEATURE_TOLERATIONS,
+    FEATURE_RUNTIME_CLASS_NAME,
+    FEATURE_PRIORITY_CLASS_NAME,
+    FEATURE_SCHEDULER_NAME,
+    FEATURE_DNS_POLICY,
+    FEATURE_DNS_CONFIG,
+    FEATURE_SHARE_PROCESS_NAMESPACE,
+    FEATURE_FIELD_REF,
+    FEATURE_SECURITY_CONTEXT,
+    FEATURE_VOLUMES_EMPTY_DIR,
+    FEATURE_VOLUMES_CSI,
+    FEATURE_VOLUMES_EPHEMERAL,
+    FEATURE_VOLUMES_IMAGE,
+    FEATURE_PERSISTENT_VOLUME_CLAIM,
+    FEATURE_PERSISTENT_VOLUME_WRITE,
+    FEATURE_HOST_IPC,
+    FEATURE_HOST_PID,
+    FEATURE_HOST_NETWORK,
+    FEATURE_VOLUMES_HOST_PATH,
+    FEATURE_MOUNT_PROPAGATION,
+    FEATURE_ADD_CAPABILITIES,
+    FEATURE_TAG_HEADER_ROUTING,
+    FEATURE_AUTODETECT_HTTP2,
+    FEATURE_COUNT,
+};
+
+/* Its key in config-features. */
+const char *feature_key(enum feature feature);
+
+/* Whether it gives access to the host. Such a flag gates plain Deployments and Pods too. */
+bool feature_reaches_host(enum feature feature);
