@@ -10,7 +10,7 @@ struct delay;
 /* Starts out unarmed. */
 struct delay *delay_new(uv_loop_t *loop, void (*due)(void *arg), void *arg);
 
-/* Arms it, or moves the deadline. Zero means the loop's next turn, after it has polled for I/O. */
+/* Arms it, or moves the deadline. Zero means as soon as the loop has polled for I/O. */
 void delay_start(struct delay *delay, int64_t after_ms);
 void delay_stop(struct delay *delay);
 bool delay_armed(const struct delay *delay);

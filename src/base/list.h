@@ -39,14 +39,18 @@ static inline void list_remove(struct list *link)
     list_init(link);
 }
 
+static inline void *list_item_(const struct list *head, struct list *link, size_t offset)
+{
+    return link == head ? NULL : (char *)link - offset;
+}
+
 /* The first item, or NULL. */
 #define list_first(head, type, member) \
-    (list_empty(head) ? NULL : container_of((head)->next, type, member))
+    ((type *)list_item_(head, (head)->next, offsetof(type, member)))
 
 /* Declares `item` and visits each one. The body may remove or free `item`, but no other. */
-#define list_foreach(item, head, type, member)                                   \
-    for (__typeof__(type) *(item) = container_of((head)->next, type, member),    \
-                          *item##_next_ = NULL;                                  \
-         &(item)->member != (head) &&                                            \
-         (item##_next_ = container_of((item)->member.next, type, member), true); \
+#define list_foreach(item, head, type, member)                                                 \
+    for (__typeof__(type) *(item) = list_first(head, type, member), *item##_next_ = NULL;      \
+         (item) &&                                                                             \
+         (item##_next_ = list_item_(head, (item)->member.next, offsetof(type, member)), true); \
          (item) = item##_next_)
