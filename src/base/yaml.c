@@ -7,6 +7,7 @@
 #include <yaml.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 
 enum {
