@@ -1,0 +1,58 @@
+# Every target installs the packages that it lacks. Those that start containers need root, and ask
+# for it through sudo.
+ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=PATH,CI)
+PYTHON := /usr/bin/python3 -B
+
+.PHONY: all sanitized run test test-vm lint format bench fuzz clean
+
+all: build/build.ninja
+	@ninja -C build knap
+
+sanitized: build/sanitize/build.ninja
+	@ninja -C build/sanitize knap
+
+build/build.ninja:
+	@scripts/install build
+	cmake -G Ninja -B build
+
+build/sanitize/build.ninja:
+	@scripts/install build
+	cmake -G Ninja -B build/sanitize -DKNAP_SANITIZE=ON
+
+build/hello.tar: examples/hello/hello.c examples/hello/build-image
+	examples/hello/build-image $@
+
+run: all
+	@scripts/install run
+	@$(MAKE) --no-print-directory build/hello.tar
+	@$(ROOT) scripts/run-hello
+
+test: all sanitized
+	@scripts/install run test kubectl
+	@ninja -C build unit
+	@ninja -C build/sanitize unit
+	$(ROOT) $(PYTHON) tests/run.py build build/sanitize
+
+test-vm: all
+	@scripts/install run test vm
+	$(ROOT) tests/vm/run
+
+lint:
+	@scripts/install build test lint
+	scripts/lint
+
+format:
+	@scripts/install lint
+	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+
+bench: all
+	@scripts/install run test bench
+	@$(MAKE) --no-print-directory build/hello.tar
+	$(ROOT) $(PYTHON) bench/run.py
+
+fuzz:
+	@scripts/install build fuzz
+	tests/fuzz/run
+
+clean:
+	$(ROOT) rm -rf build

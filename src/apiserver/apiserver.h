@@ -1,0 +1,44 @@
+/* apiserver.h: the Kubernetes-compatible API of standalone mode. For the control loop. */
+#pragma once
+
+#include "base/address.h"
+#include "base/slice.h"
+
+struct apiserver;
+struct cluster;
+struct image_store;
+
+struct apiserver_log_query {
+    const char *container; /* NULL: the default one */
+    bool follow, previous, timestamps;
+    int64_t tail_lines, since_wall_ms, limit_bytes; /* negative: not set */
+};
+
+/* Where pods' logs come from. `read` gives the next piece, an empty one if there is none now, and
+ * false at the end. After an empty piece `on_more` is called, never inline, when that changes. */
+struct apiserver_logs {
+    void *(*open)(void *arg, const char *ns, const char *pod,
+                  const struct apiserver_log_query *query, void (*on_more)(void *),
+                  void *on_more_arg, struct err *err);
+    bool (*read)(void *log, struct slice *piece);
+    void (*close)(void *log);
+    void *arg;
+};
+
+struct apiserver_options {
+    struct cluster *cluster;
+    struct image_store *images;
+    struct apiserver_logs logs;
+    int fd;                /* listening; the server uses its own duplicate */
+    union address address; /* that it is bound to */
+    const char
+        *state_dir; /* keeps the authority and the token, so a kubeconfig outlasts restarts */
+};
+
+struct apiserver *apiserver_new(const struct apiserver_options *options, struct err *err);
+
+/* The administrator's kubeconfig, as YAML that the caller frees. */
+char *apiserver_kubeconfig(const struct apiserver *server);
+
+/* Takes NULL. Cuts the requests that are still open. */
+void apiserver_free(struct apiserver *server);

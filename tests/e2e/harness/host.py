@@ -1,0 +1,48 @@
+"""This process's own network, its ports, and waiting for conditions."""
+import ctypes
+import itertools
+import os
+import subprocess
+import time
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[3]
+CLONE_NEWNS = 0x00020000
+CLONE_NEWNET = 0x40000000
+
+_ports = itertools.count(20000)
+
+
+def isolate():
+    """Moves this thread, and all that it starts, to a network with only loopback and to private
+    mounts."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace; run as root")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            del os.environ[name]
+    os.environ["PATH"] = f"{REPO}/build/tools/bin:{os.environ['PATH']}:/usr/sbin:/sbin"
+
+
+def free_port():
+    """Nothing else lives in this network, and the kernel's own choices lie higher."""
+    return next(_ports)
+
+
+def until(check, what="the condition", timeout=60):
+    """Returns the first true result of `check`. A failed assertion in it means "not yet"."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while True:
+        try:
+            result = last = check()
+        except AssertionError as error:
+            result, last = None, error
+        if result:
+            return result
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s for {what}; last saw: {last}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.2)

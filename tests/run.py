@@ -1,0 +1,62 @@
+"""Runs the unit tests and the end-to-end tests of each build folder that is named."""
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+TESTS = Path(__file__).resolve().parent
+UNIT_TIMEOUT_S = 120
+# The tests mostly wait, for windows and timeouts, so there are more workers than cores.
+WORKERS = min(2 * len(os.sched_getaffinity(0)) + 1, 12)
+
+
+def run_unit_program(program):
+    isolated = ["unshare", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$0"']
+    result = subprocess.run(["timeout", "-s", "KILL", str(UNIT_TIMEOUT_S), *isolated, program],
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+    passed = len(re.findall(r"^\[ +OK \]", result.stdout, re.M))
+    if result.returncode == 0 and passed:
+        return passed, 0
+    print(f"{program} failed with status {result.returncode}:\n{result.stdout}", flush=True)
+    started = len(re.findall(r"^\[ RUN +\]", result.stdout, re.M))
+    return passed, max(started - passed, 1)
+
+
+def run_unit(build):
+    sources = sorted((TESTS / "unit").rglob("*_test.c"))
+    names = ["_".join(source.relative_to(TESTS / "unit").with_suffix("").parts)
+             for source in sources]
+    with ThreadPoolExecutor(WORKERS) as pool:
+        return list(pool.map(run_unit_program, [build / "tests/unit" / name for name in names]))
+
+
+def run_e2e(build):
+    with tempfile.NamedTemporaryFile() as report:
+        status = subprocess.call(
+            [sys.executable, "-B", "-m", "pytest", "-q", f"-n{WORKERS}",
+             f"--junitxml={report.name}", TESTS / "e2e"],
+            env={**os.environ, "KNAP": str(build / "knap"), "PYTHONDONTWRITEBYTECODE": "1"})
+        cases = list(ElementTree.parse(report.name).iter("testcase"))
+    outcomes = [{child.tag for child in case} for case in cases]
+    failed = sum(bool(tags & {"failure", "error"}) for tags in outcomes)
+    passed = sum(not tags & {"failure", "error", "skipped"} for tags in outcomes)
+    return [(passed, failed or int(status != 0))]
+
+
+def main():
+    counts = []
+    for build in sys.argv[1:]:
+        for name, suite in ("unit", run_unit), ("end-to-end", run_e2e):
+            print(f"-- {name} tests of {build}", flush=True)
+            counts += suite(Path(build).resolve())
+    passed, failed = map(sum, zip(*counts))
+    print(f"{passed} passed, {failed} failed")
+    return failed != 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
