@@ -26,3 +26,7 @@ const char *name_fault_qualified(const char *name);  /* the key of a label or an
 const char *name_fault_label_value(const char *value);
 const char *name_fault_data_key(const char *key); /* of a ConfigMap or a Secret */
 const char *name_fault_path_segment(const char *name);
+
+/* How many single-character edits lie between two names, ignoring case. Reads at most
+ * DNS_NAME_MAX characters of each. */
+size_t name_distance(const char *a, const char *b);

@@ -15,3 +15,6 @@ bool template_render(const char *text, const json_t *values, struct buf *out, st
 char *template_domain(const char *text, const char *name, const json_t *object, const char *domain,
                       struct err *err);
 char *template_tag(const char *text, const char *name, const char *tag, struct err *err);
+
+/* container-name-template, over the metadata of `object`, which may be NULL. */
+char *template_container(const char *text, const json_t *object, struct err *err);
