@@ -35,8 +35,9 @@ struct gateway_options {
     struct gateway_hooks hooks;
 };
 
-/* These three are for the control loop. gateway_drain stops accepting and calls `done` once
- * nothing is in flight, or at the deadline. gateway_free joins the threads. */
+/* These three are for the control loop. Hooks may run before gateway_new returns. gateway_drain,
+ * called at most once, stops accepting and calls `done` once nothing is in flight, or when
+ * `deadline_ms` from now have passed. gateway_free takes NULL, and joins the threads. */
 struct gateway *gateway_new(struct cluster *cluster, const struct gateway_options *options,
                             struct err *err);
 void gateway_drain(struct gateway *gateway, int64_t deadline_ms, void (*done)(void *), void *arg);

@@ -1,0 +1,20 @@
+/* forward.h: the head that the app sees, made from the one that the client sent. No I/O. */
+#pragma once
+
+#include "base/address.h"
+#include "base/buf.h"
+#include "gateway/routes.h"
+
+/* Memory that is used again for each request. Start from {0}. */
+struct forward {
+    struct http_field *fields;
+    size_t count, capacity;
+    struct buf chain, forwarded;
+    char traceparent[sizeof "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"];
+};
+
+/* The result borrows from all of the arguments, and lasts until the next call. */
+struct http_head forward_head(struct forward *forward, const struct http_head *request,
+                              const struct route *route, const union address *peer, bool secure);
+
+void forward_fini(struct forward *forward);

@@ -1,0 +1,94 @@
+#include "gateway/front.h"
+
+#include "api/names.h"
+#include "base/alloc.h"
+#include "gateway/fields.h"
+#include "gateway/queue.h"
+#include "gateway/refuse.h"
+
+struct probe {
+    bool kubelet;
+    struct slice network;
+};
+
+static struct probe probe_of(const struct http_head *request)
+{
+    struct probe probe = {0};
+    for (size_t i = 0; i < request->fields.count; i++) {
+        struct http_field field = request->fields.items[i];
+        if (slice_eq_nocase(field.name, field_names[FIELD_USER_AGENT]))
+            probe.kubelet |= slice_has_prefix(field.value, SLICE("kube-probe/"));
+        else if (slice_eq_nocase(field.name, field_names[FIELD_KUBELET_PROBE]))
+            probe.kubelet |= field.value.len > 0;
+        else if (slice_eq_nocase(field.name, field_names[FIELD_NETWORK_PROBE]))
+            probe.network = field.value;
+    }
+    return probe;
+}
+
+static void answer_with_field(struct http_stream *client, int status, struct http_field field)
+{
+    http_stream_respond(client, status, NULL, (struct http_fields){&field, 1}, SLICE(""));
+}
+
+static void answer_hash_probe(struct http_stream *client)
+{
+    struct http_field hash = {.name = SLICE("K-Network-Hash")};
+    hash.value = http_fields_get(http_stream_head(client)->fields, hash.name);
+    if (hash.value.len)
+        answer_with_field(client, 200, hash);
+    else
+        refuse(client, 400, "InvalidProbe", "This probe needs a K-Network-Hash header.");
+}
+
+static void answer_network_probe(struct http_stream *client, struct slice kind, struct queue *queue)
+{
+    bool of_pod = slice_eq(kind, SLICE("queue"));
+    if (slice_eq(kind, SLICE("probe")))
+        answer_hash_probe(client);
+    else if (of_pod && !queue_ready_pods(queue))
+        refuse(client, 503, "NoReadyPod", "%s has no ready pod, and a probe does not start one.",
+               queue_name(queue));
+    else if (of_pod || slice_eq(kind, SLICE("activator")))
+        http_stream_respond(client, 200, "text/plain", (struct http_fields){0}, kind);
+    else
+        refuse(client, 400, "InvalidProbe", "K-Network-Probe must be probe, queue or activator.");
+}
+
+static void redirect_to_https(struct http_stream *client, struct slice host, struct slice target)
+{
+    if (!slice_has_prefix(target, SLICE("/")))
+        target = SLICE("/");
+    scoped(free_drop) char *url = xasprintf("https://%.*s%.*s", SLICE_ARG(host), SLICE_ARG(target));
+    answer_with_field(client, 301, (struct http_field){SLICE("Location"), slice_of(url)});
+}
+
+bool front_admit(const struct routes *routes, struct http_stream *client, bool internal,
+                 struct route *route)
+{
+    const struct http_head *request = http_stream_head(client);
+    struct probe probe = probe_of(request);
+    enum routes_found found = routes_find(routes, request, internal, route);
+    bool redirect = found == ROUTES_FOUND && route->https_only && !http_stream_secure(client);
+    if (found == ROUTES_FOUND && !probe.kubelet && !probe.network.len && !redirect)
+        return true;
+
+    /* A cluster-local host reads as unknown, so that the answer does not give it away. */
+    struct slice host = routes_host_of(request->authority);
+    host.len = MIN(host.len, DNS_NAME_MAX);
+    if (probe.kubelet)
+        http_stream_respond(client, 200, NULL, (struct http_fields){0}, SLICE(""));
+    else if (found == ROUTES_NO_HOST)
+        refuse(client, 404, "UnknownHost",
+               "No route serves the host \"%.*s\" here; send the host of a Service's URL.",
+               SLICE_ARG(host));
+    else if (found == ROUTES_NO_PATH)
+        refuse(client, 404, "UnknownPath",
+               "No rule for the host \"%.*s\" matches this path and these headers.",
+               SLICE_ARG(host));
+    else if (probe.network.len)
+        answer_network_probe(client, probe.network, route->queue);
+    else
+        redirect_to_https(client, host, request->target);
+    return false;
+}

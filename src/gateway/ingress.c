@@ -1,0 +1,242 @@
+#include "gateway/ingress.h"
+
+#include "api/keys.h"
+#include "api/object.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "gateway/dice.h"
+#include "gateway/fields.h"
+#include "gateway/queue.h"
+
+struct compiler {
+    const char *ns;
+    ingress_open_fn *open;
+    void *arg;
+};
+
+static struct slice copy_text(const char *text)
+{
+    return text_empty(text) ? (struct slice){0} : slice_of(xstrdup(text));
+}
+
+static void free_text(struct slice text)
+{
+    free((char *)text.data);
+}
+
+static void free_fields(struct http_fields fields)
+{
+    for (size_t i = 0; i < fields.count; i++) {
+        free_text(fields.items[i].name);
+        free_text(fields.items[i].value);
+    }
+    free((struct http_field *)fields.items);
+}
+
+/* A name that is there already keeps its value. */
+static bool add_field(struct http_fields *fields, const char *name, const char *value,
+                      struct err *err)
+{
+    if (!value || !http_field_valid((struct http_field){slice_of(name), slice_of(value)}))
+        return err_set(err, ERR_INVALID, "\"%s\" is not a valid HTTP header, or has no valid value",
+                       name);
+    if (http_fields_get(*fields, slice_of(name)).data)
+        return true;
+    struct http_field *items =
+        xreallocarray((struct http_field *)fields->items, fields->count + 1, sizeof *items);
+    items[fields->count++] = (struct http_field){copy_text(name), slice_of(xstrdup(value))};
+    fields->items = items;
+    return true;
+}
+
+static bool compile_added(struct ingress_split *split, const json_t *headers,
+                          struct ingress_backend *backend, struct err *err)
+{
+    obj_each_key(name, headers) {
+        const char *value = json_string_value(json_object_get(headers, name));
+        enum field_role role = field_role(slice_of(name));
+        if (role == FIELD_REVISION && !split->names_revision && value) {
+            split->names_revision = true;
+            backend->name = value;
+            backend->port = NULL;
+        } else if (role == FIELD_ORIGINAL_HOST && !split->original_host.len) {
+            split->original_host = copy_text(value);
+        } else if (role != FIELD_REVISION && role != FIELD_NAMESPACE &&
+                   role != FIELD_ORIGINAL_HOST && !add_field(&split->added, name, value, err)) {
+            return err_at(err, "appendHeaders");
+        }
+    }
+    return true;
+}
+
+/* A backend is always in the Ingress's own namespace, whatever Knative-Serving-Namespace says, so
+ * the right to write an Ingress opens no other namespace. */
+static bool compile_split(const struct compiler *compiler, struct ingress_split *split,
+                          const json_t *spec, const json_t *path_spec, struct err *err)
+{
+    struct ingress_backend backend = {compiler->ns, obj_str(spec, "serviceName"),
+                                      obj_get(spec, "servicePort")};
+    const char *ns = obj_str(spec, "serviceNamespace");
+    if (!text_empty(ns) && !text_eq(ns, compiler->ns))
+        return err_set(err, ERR_INVALID, "serviceNamespace must be the Ingress's own, %s",
+                       compiler->ns);
+    if (!compile_added(split, obj_get(spec, "appendHeaders"), &backend, err) ||
+        !compile_added(split, obj_get(path_spec, "appendHeaders"), &backend, err))
+        return false;
+    if (text_empty(backend.name))
+        return err_set(err, ERR_INVALID, "serviceName is missing");
+    split->queue = compiler->open(compiler->arg, &backend);
+    return true;
+}
+
+static bool compile_path(const struct compiler *compiler, struct ingress_path *path,
+                         const json_t *spec, struct err *err)
+{
+    path->prefix = copy_text(obj_str(spec, "path"));
+    path->rewrite_host = copy_text(obj_str(spec, "rewriteHost"));
+    const json_t *headers = obj_get(spec, "headers");
+    obj_each_key(name, headers)
+        if (!add_field(&path->required, name, obj_str(json_object_get(headers, name), "exact"),
+                       err))
+            return err_at(err, "headers");
+
+    const json_t *splits = obj_get(spec, "splits");
+    path->splits = xcalloc(json_array_size(splits), sizeof *path->splits);
+    obj_each(item, splits) {
+        int64_t percent = json_array_size(splits) == 1 ? 100 : obj_int(item, "percent", 0);
+        if (percent <= 0)
+            continue;
+        struct ingress_split *split = &path->splits[path->split_count++];
+        split->weight = MIN(percent, 100);
+        path->total_weight += split->weight;
+        if (!compile_split(compiler, split, item, spec, err))
+            return err_at(err, "splits[%zu]", item_index);
+    }
+    return path->split_count || err_set(err, ERR_INVALID, "no split has a percent above zero");
+}
+
+static void add_host(struct ingress *ingress, const struct ingress_rule *rule, const char *name,
+                     bool local)
+{
+    char *lower = xstrdup(name);
+    for (char *c = lower; *c; c++)
+        *c = ascii_lower(*c);
+    ingress->hosts = xreallocarray(ingress->hosts, ingress->host_count + 1, sizeof *ingress->hosts);
+    ingress->hosts[ingress->host_count++] = (struct ingress_host){
+        .name = slice_of(lower),
+        .local = local || text_has_suffix(lower, "." CLUSTER_SERVICE_DOMAIN),
+        .rule = rule,
+        .ingress = ingress,
+    };
+}
+
+static bool compile_rule(const struct compiler *compiler, struct ingress *ingress,
+                         const json_t *spec, struct err *err)
+{
+    struct ingress_rule *rule = &ingress->rules[ingress->rule_count++];
+    const json_t *paths = obj_get(spec, "http.paths");
+    rule->paths = xcalloc(json_array_size(paths), sizeof *rule->paths);
+    obj_each(path, paths)
+        if (!compile_path(compiler, &rule->paths[rule->path_count++], path, err))
+            return err_at(err, "http.paths[%zu]", path_index);
+
+    /* A misspelt visibility must not publish a host. */
+    const char *visibility = obj_str(spec, "visibility");
+    bool local = !text_empty(visibility) && !text_eq(visibility, "ExternalIP");
+    const json_t *hosts = obj_get(spec, "hosts");
+    obj_each(host, hosts)
+        if (!text_empty(json_string_value(host)))
+            add_host(ingress, rule, json_string_value(host), local);
+    return true;
+}
+
+struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, void *arg,
+                                struct err *err)
+{
+    const json_t *rules = obj_get(object, "spec.rules");
+    struct ingress *ingress = xmalloc(sizeof *ingress);
+    *ingress = (struct ingress){
+        .refs = 1,
+        .https_only = text_eq(obj_str(object, "spec.httpOption"), "Redirected"),
+        .ns = xstrdup(obj_namespace(object)),
+        .name = xstrdup(obj_name(object)),
+        .created_ms = obj_created_ms(object),
+        .rules = xcalloc(json_array_size(rules), sizeof *ingress->rules),
+    };
+    struct compiler compiler = {ingress->ns, open, arg};
+    obj_each(rule, rules) {
+        if (!compile_rule(&compiler, ingress, rule, err)) {
+            err_at(err, "spec.rules[%zu]", rule_index);
+            ingress_unref(ingress);
+            return NULL;
+        }
+    }
+    return ingress;
+}
+
+struct ingress *ingress_ref(struct ingress *ingress)
+{
+    ingress->refs++;
+    return ingress;
+}
+
+static void free_path(struct ingress_path *path)
+{
+    for (size_t i = 0; i < path->split_count; i++) {
+        queue_drop(&path->splits[i].queue);
+        free_fields(path->splits[i].added);
+        free_text(path->splits[i].original_host);
+    }
+    free(path->splits);
+    free_fields(path->required);
+    free_text(path->rewrite_host);
+    free_text(path->prefix);
+}
+
+void ingress_unref(struct ingress *ingress)
+{
+    if (!ingress || --ingress->refs)
+        return;
+    for (size_t i = 0; i < ingress->rule_count; i++) {
+        for (size_t j = 0; j < ingress->rules[i].path_count; j++)
+            free_path(&ingress->rules[i].paths[j]);
+        free(ingress->rules[i].paths);
+    }
+    for (size_t i = 0; i < ingress->host_count; i++)
+        free_text(ingress->hosts[i].name);
+    free(ingress->hosts);
+    free(ingress->rules);
+    free(ingress->name);
+    free(ingress->ns);
+    free(ingress);
+}
+
+static bool path_matches(const struct ingress_path *path, const struct http_head *request)
+{
+    if (!slice_has_prefix(request->target, path->prefix))
+        return false;
+    for (size_t i = 0; i < path->required.count; i++) {
+        struct slice value = http_fields_get(request->fields, path->required.items[i].name);
+        if (!value.data || !slice_eq(value, path->required.items[i].value))
+            return false;
+    }
+    return true;
+}
+
+const struct ingress_path *ingress_match(const struct ingress_rule *rule,
+                                         const struct http_head *request)
+{
+    for (size_t i = 0; i < rule->path_count; i++)
+        if (path_matches(&rule->paths[i], request))
+            return &rule->paths[i];
+    return NULL;
+}
+
+const struct ingress_split *ingress_pick(const struct ingress_path *path)
+{
+    const struct ingress_split *split = path->splits;
+    if (path->split_count > 1)
+        for (uint32_t roll = dice_below(path->total_weight); roll >= split->weight; split++)
+            roll -= split->weight;
+    return split;
+}

@@ -1,0 +1,71 @@
+/* ingress.h: an Ingress in the form that requests are matched against. Immutable. No I/O. */
+#pragma once
+
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "base/err.h"
+#include "http/head.h"
+
+struct queue;
+
+struct ingress_split {
+    uint32_t weight;
+    bool names_revision; /* if not, the path's rewrite_host may name another route */
+    struct queue *queue;
+    struct http_fields added;   /* appendHeaders of the path and the split, less Knative's own */
+    struct slice original_host; /* the Host that the app is to see; empty if not given */
+};
+
+struct ingress_path {
+    struct slice prefix, rewrite_host;
+    struct http_fields required; /* each must be there with just this value */
+    struct ingress_split *splits;
+    uint32_t split_count, total_weight;
+};
+
+struct ingress_rule {
+    struct ingress_path *paths;
+    size_t path_count;
+};
+
+/* One host of one rule. */
+struct ingress_host {
+    struct slice name; /* in lower case, and followed by a NUL */
+    bool local;        /* for internal listeners only */
+    const struct ingress_rule *rule;
+    struct ingress *ingress;
+};
+
+struct ingress {
+    _Atomic unsigned refs;
+    bool https_only;
+    char *ns, *name;
+    int64_t created_ms;
+    struct ingress_rule *rules;
+    struct ingress_host *hosts; /* in the order of their rules */
+    size_t rule_count, host_count;
+};
+
+/* Where a split sends requests: a revision, or with `port` a port of a core Service. */
+struct ingress_backend {
+    const char *ns, *name;
+    const json_t *port; /* a number or a name */
+};
+
+/* Returns a reference to the backend's queue. */
+typedef struct queue *ingress_open_fn(void *arg, const struct ingress_backend *backend);
+
+struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, void *arg,
+                                struct err *err);
+
+/* Safe on any thread. ingress_unref takes NULL. */
+struct ingress *ingress_ref(struct ingress *ingress);
+void ingress_unref(struct ingress *ingress);
+
+/* The rule's first path that the request matches, or NULL. */
+const struct ingress_path *ingress_match(const struct ingress_rule *rule,
+                                         const struct http_head *request);
+
+/* One of the path's splits, at random by weight. */
+const struct ingress_split *ingress_pick(const struct ingress_path *path);

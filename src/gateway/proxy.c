@@ -1,0 +1,408 @@
+/* An exchange is one request: it waits for a slot, is sent to that pod, and is relayed both ways
+ * under backpressure until its response ends. Nothing of the body is read while it waits.
+ *
+ * It is sent again only if that is safe. The app cannot have seen it, or else it is idempotent and
+ * met a kept-alive connection that the app had just closed. For that, the start of the body is kept
+ * until the app answers. */
+#include "gateway/proxy.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "gateway/refuse.h"
+#include "http/pool.h"
+
+enum {
+    /* More than a stream takes before it asks for a pause, so a body is still whole when its
+     * connection turns out to be refused. */
+    REPLAY_MAX = 256 * 1024,
+    RESEND_MAX = 3, /* after a connection was lost; a refused one does not count */
+
+    /* HTTP/1 has no safe way for a server to close an idle connection: a request may be on its way.
+     * So we close first. No common server waits less than a second. */
+    POD_IDLE_MS = 500,
+
+    HALF_CLOSED_IDLE_S = 30, /* for a tunnel that one end has closed */
+
+    SPARE_MAX = 1024,
+    SPARE_REPLAY_MAX = 16 * 1024,
+};
+
+struct exchange {
+    struct proxy *proxy;
+    struct http_stream *client, *app; /* no `app` while it waits */
+    struct route route;
+    struct queue_limits limits;
+    struct ticket ticket;
+    struct deadline deadline; /* its link also holds a spare */
+
+    struct buf replay; /* all of the body that was read, if `replayable` */
+    bool replayable;
+    unsigned resends;
+
+    bool bodiless, request_ended;
+    bool answered, tunnel, response_ended;
+};
+
+static const struct http_events app_events;
+
+static int64_t now_us(void)
+{
+    return clock_mono_ns() / 1000;
+}
+
+/* The least of two limits, where zero is none. */
+static uint32_t tighter(uint32_t a, uint32_t b)
+{
+    return a && b ? MIN(a, b) : a | b;
+}
+
+static const char *backend(const struct exchange *x)
+{
+    return queue_name(x->route.queue);
+}
+
+static void forget_body(struct exchange *x)
+{
+    x->replayable = false;
+    if (x->replay.cap > SPARE_REPLAY_MAX) {
+        buf_fini(&x->replay);
+        x->replay = (struct buf){0};
+    }
+    buf_truncate(&x->replay, 0);
+}
+
+static void destroy(struct exchange *x)
+{
+    buf_fini(&x->replay);
+    free(x);
+}
+
+/* A response that has not ended is cut, in a way that the client can tell. */
+static void finish(struct exchange *x)
+{
+    struct proxy *proxy = x->proxy;
+    http_stream_close(x->app);
+    http_stream_close(x->client);
+    queue_leave(x->route.queue, &x->ticket, now_us());
+    for (size_t i = 0; i < ROUTE_STEPS; i++)
+        ingress_unref(x->route.via[i]);
+    list_remove(&x->deadline.link);
+
+    if (proxy->spare_count == SPARE_MAX) {
+        destroy(x);
+        return;
+    }
+    forget_body(x);
+    list_push_front(&proxy->spares, &x->deadline.link);
+    proxy->spare_count++;
+}
+
+/* Takes the arguments of refuse(). Once the app has answered, all that is left is to cut. */
+#define fail(x, ...)                                \
+    do {                                            \
+        if (!(x)->answered)                         \
+            refuse(take((x)->client), __VA_ARGS__); \
+        finish(x);                                  \
+    } while (0)
+
+static struct http_pool *pool_of(const struct exchange *x)
+{
+    struct pod *pod = x->ticket.pod;
+    void **pool = &pod->pools[x->proxy->inbox->loop];
+    if (!*pool) {
+        struct http_pool_options options = {
+            .address = pod->address,
+            .protocol = x->limits.h2c ? HTTP_PROTOCOL_2 : HTTP_PROTOCOL_1,
+            .idle_timeout_ms = x->limits.h2c ? 0 : POD_IDLE_MS,
+        };
+        *pool = http_pool_new(x->proxy->http, &options);
+    }
+    return *pool;
+}
+
+static void send_request(struct exchange *x)
+{
+    struct http_head head =
+        forward_head(&x->proxy->forward, http_stream_head(x->client), &x->route,
+                     http_stream_peer(x->client), http_stream_secure(x->client));
+    x->app = http_pool_request(pool_of(x), &head, x->bodiless, &app_events, x);
+    if (x->bodiless)
+        return;
+    bool room = !x->replay.len || http_stream_send(x->app, buf_slice(&x->replay));
+    if (x->request_ended)
+        http_stream_end(x->app, (struct http_fields){0});
+    else if (room)
+        http_stream_resume(x->client);
+}
+
+static void follow(struct exchange *x, enum queue_answer answer)
+{
+    switch (answer) {
+    case QUEUE_BOUND:
+        send_request(x);
+        break;
+    case QUEUE_WAIT_AND_REMIND:
+        chores_remind(&x->proxy->chores, x->route.queue);
+        /* fall through */
+    case QUEUE_WAIT:
+        http_stream_pause(x->client);
+        break;
+    case QUEUE_FULL:
+        fail(x, 503, "QueueFull", "%d requests already wait for %s; try again later.", QUEUE_DEPTH,
+             backend(x));
+        break;
+    case QUEUE_MISSING:
+        fail(x, 404, "BackendMissing", "The route leads to %s, which does not exist.", backend(x));
+        break;
+    }
+}
+
+static void fail_to_start(struct exchange *x)
+{
+    struct slice cause = slice_trim(slice_of(x->ticket.message));
+    if (cause.len && cause.data[cause.len - 1] == '.')
+        cause.len--;
+    fail(x, 503, x->ticket.reason, "%s has no pod for this request: %.*s.", backend(x),
+         SLICE_ARG(cause));
+}
+
+void proxy_collect(struct proxy *proxy)
+{
+    for (struct list *link; (link = inbox_take(proxy->inbox));) {
+        struct exchange *x = container_of(link, struct exchange, ticket.link);
+        if (x->ticket.pod)
+            send_request(x);
+        else
+            fail_to_start(x);
+    }
+}
+
+/* The app has sent something, or a tunnel was used. */
+static void note_activity(struct exchange *x)
+{
+    bool half_closed = x->tunnel && (x->request_ended || x->response_ended);
+    deadline_set(&x->proxy->open, &x->deadline,
+                 tighter(x->limits.idle_s, half_closed ? HALF_CLOSED_IDLE_S : 0));
+}
+
+static void note_end(struct exchange *x)
+{
+    if (x->response_ended && (x->request_ended || !x->tunnel))
+        finish(x);
+    else if (x->tunnel)
+        note_activity(x);
+}
+
+static void on_client_data(void *arg, struct slice data)
+{
+    struct exchange *x = arg;
+    if (x->replayable && x->replay.len + data.len > REPLAY_MAX)
+        forget_body(x);
+    if (x->replayable)
+        buf_add_slice(&x->replay, data);
+    if (x->tunnel)
+        note_activity(x);
+    if (!http_stream_send(x->app, data))
+        http_stream_pause(x->client);
+}
+
+static void on_client_end(void *arg, struct http_fields trailers)
+{
+    struct exchange *x = arg;
+    x->request_ended = true;
+    if (trailers.count)
+        forget_body(x);
+    http_stream_end(x->app, trailers);
+    note_end(x);
+}
+
+static void on_client_room(void *arg)
+{
+    struct exchange *x = arg;
+    if (x->app)
+        http_stream_resume(x->app);
+}
+
+static void on_client_error(void *arg, const struct http_failure *failure)
+{
+    (void)failure;
+    finish(arg);
+}
+
+static void on_app_end(void *arg, struct http_fields trailers)
+{
+    struct exchange *x = arg;
+    x->response_ended = true;
+    http_stream_end(x->client, trailers);
+    note_end(x);
+}
+
+static void on_app_head(void *arg, const struct http_head *head, bool end)
+{
+    struct exchange *x = arg;
+    forget_body(x);
+    http_stream_send_head(x->client, head, end);
+    x->tunnel = head->status == 101;
+    x->answered = head->status >= 200 || x->tunnel;
+    if (x->answered && end)
+        finish(x);
+    else if (x->answered)
+        note_activity(x);
+}
+
+static void on_app_data(void *arg, struct slice data)
+{
+    struct exchange *x = arg;
+    note_activity(x);
+    if (!http_stream_send(x->client, data))
+        http_stream_pause(x->app);
+}
+
+static void on_app_room(void *arg)
+{
+    struct exchange *x = arg;
+    http_stream_resume(x->client);
+}
+
+/* Keeps other requests off the pod for a moment. False if no pod is worth another try. */
+static bool report_refusal(struct exchange *x)
+{
+    enum queue_verdict verdict = queue_pod_refused(x->route.queue, x->ticket.pod, clock_mono_ms());
+    if (verdict == QUEUE_RETRY_AND_ROUSE)
+        chores_rouse(&x->proxy->chores, x->route.queue, x->ticket.pod);
+    return verdict != QUEUE_GIVE_UP;
+}
+
+static bool may_resend(struct exchange *x, const struct http_failure *failure)
+{
+    if (failure->error == HTTP_ERROR_CONNECT)
+        return report_refusal(x) && x->replayable;
+    bool harmless = failure->reused && http_method_idempotent(http_stream_head(x->client)->method);
+    return x->replayable && (failure->unseen || harmless) && x->resends++ < RESEND_MAX;
+}
+
+static void on_app_error(void *arg, const struct http_failure *failure)
+{
+    struct exchange *x = arg;
+    if (may_resend(x, failure)) {
+        http_stream_close(take(x->app));
+        http_stream_pause(x->client);
+        follow(x, queue_reenter(x->route.queue, &x->ticket, now_us()));
+    } else if (failure->error == HTTP_ERROR_CONNECT) {
+        fail(x, 502, "PodUnreachable", "A ready pod of %s takes no connection: %s.", backend(x),
+             failure->message);
+    } else if (failure->error == HTTP_ERROR_PROTOCOL) {
+        fail(x, 502, "InvalidResponse", "%s did not answer in valid %s: %s.", backend(x),
+             x->limits.h2c ? "HTTP/2, as its port name h2c promises" : "HTTP/1.1",
+             failure->message);
+    } else {
+        fail(x, 502, "NoResponse", "%s dropped the request without an answer: %s.", backend(x),
+             failure->message);
+    }
+}
+
+static const struct http_events client_events = {
+    .on_data = on_client_data,
+    .on_end = on_client_end,
+    .on_room = on_client_room,
+    .on_error = on_client_error,
+};
+
+static const struct http_events app_events = {
+    .on_head = on_app_head,
+    .on_data = on_app_data,
+    .on_end = on_app_end,
+    .on_room = on_app_room,
+    .on_error = on_app_error,
+};
+
+/* Until the response starts, all three timeouts run from the request's arrival. */
+static uint32_t answer_limit_s(const struct queue_limits *limits)
+{
+    return tighter(limits->timeout_s, tighter(limits->response_start_s, limits->idle_s));
+}
+
+static const char *describe_wait(const struct exchange *x)
+{
+    if (x->app)
+        return "gave no answer";
+    return queue_ready_pods(x->route.queue) ? "had no pod with a free slot" : "had no ready pod";
+}
+
+static void on_expired(struct deadline *deadline)
+{
+    struct exchange *x = container_of(deadline, struct exchange, deadline);
+    uint32_t limit_s = answer_limit_s(&x->limits);
+    const char *reason = "IdleTimeout", *field = "idleTimeoutSeconds";
+    if (limit_s == x->limits.timeout_s) {
+        reason = "RequestTimeout";
+        field = "timeoutSeconds";
+    } else if (limit_s == x->limits.response_start_s) {
+        reason = "ResponseStartTimeout";
+        field = "responseStartTimeoutSeconds";
+    }
+    fail(x, 504, reason, "%s %s within its request timeout (%s: %u).", backend(x), describe_wait(x),
+         field, limit_s);
+}
+
+static void fail_for_shutdown(struct exchange *x)
+{
+    fail(x, 503, "ShuttingDown", "knap is stopping and can wait no longer for this request.");
+}
+
+void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
+                 const struct route *route)
+{
+    if (proxy->closed) {
+        refuse(client, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
+        return;
+    }
+    struct exchange *x = list_first(&proxy->spares, struct exchange, deadline.link);
+    if (x) {
+        list_remove(&x->deadline.link);
+        proxy->spare_count--;
+    } else {
+        x = xcalloc(1, sizeof *x);
+    }
+    *x = (struct exchange){
+        .proxy = proxy,
+        .client = client,
+        .route = *route,
+        .limits = queue_limits(route->queue),
+        .ticket = {.inbox = proxy->inbox},
+        .replay = x->replay,
+        .replayable = true,
+        .bodiless = end,
+        .request_ended = end,
+    };
+    for (size_t i = 0; i < ROUTE_STEPS && route->via[i]; i++)
+        ingress_ref(route->via[i]);
+    deadline_add(&proxy->open, &x->deadline);
+    deadline_set(&proxy->open, &x->deadline, answer_limit_s(&x->limits));
+    http_stream_watch(client, &client_events, x);
+    follow(x, queue_enter(route->queue, &x->ticket, now_us()));
+}
+
+void proxy_close(struct proxy *proxy)
+{
+    proxy->closed = true;
+    list_foreach(x, &proxy->open.all, struct exchange, deadline.link)
+        fail_for_shutdown(x);
+    chores_fini(&proxy->chores);
+}
+
+void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox)
+{
+    *proxy = (struct proxy){.http = http, .inbox = inbox};
+    deadlines_init(&proxy->open, loop, on_expired);
+    chores_init(&proxy->chores, loop);
+    list_init(&proxy->spares);
+}
+
+void proxy_fini(struct proxy *proxy)
+{
+    list_foreach(x, &proxy->spares, struct exchange, deadline.link)
+        destroy(x);
+    deadlines_fini(&proxy->open);
+    forward_fini(&proxy->forward);
+}

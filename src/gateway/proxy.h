@@ -1,0 +1,34 @@
+/* proxy.h: the requests of one loop, from their place in a queue to the end of their answer. For
+ * that loop's thread. */
+#pragma once
+
+#include "gateway/chores.h"
+#include "gateway/deadline.h"
+#include "gateway/forward.h"
+#include "http/loop.h"
+#include "http/stream.h"
+
+struct proxy {
+    struct http_loop *http;
+    struct inbox *inbox;
+    struct deadlines open; /* every request has one */
+    struct chores chores;
+    struct forward forward;
+    struct list spares;
+    size_t spare_count;
+    bool closed;
+};
+
+void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox);
+void proxy_fini(struct proxy *proxy);
+
+/* Takes the stream, and references of its own to what `route` borrows. With `end` the request has
+ * no body. */
+void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
+                 const struct route *route);
+
+/* Carries on with the requests that have arrived in the inbox. */
+void proxy_collect(struct proxy *proxy);
+
+/* Ends every open request, and refuses those that come later. */
+void proxy_close(struct proxy *proxy);

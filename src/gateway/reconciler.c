@@ -1,0 +1,168 @@
+#include "gateway/reconciler.h"
+
+#include "api/condition.h"
+#include "api/keys.h"
+#include "api/object.h"
+#include "base/alloc.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "cluster/controller.h"
+
+#define NETWORK_CONFIGURED "NetworkConfigured"
+#define LOAD_BALANCER_READY "LoadBalancerReady"
+
+struct reconciler {
+    struct reconciler_options options;
+    char *internal_ip;
+    struct controller *controller;
+    struct map served; /* "namespace/name" to its struct ingress */
+};
+
+/* Whoever else claims one of these hosts may have won or lost it. */
+static void requeue_rivals(const struct reconciler *reconciler, const struct ingress *ingress)
+{
+    for (size_t i = 0; ingress && i < ingress->host_count; i++) {
+        const struct ingress_host *host = &ingress->hosts[i];
+        struct routes_claims claims =
+            routes_claims(reconciler->options.routes, host->name, host->local);
+        for (const struct ingress_host *claim; (claim = routes_claims_next(&claims));)
+            if (!text_eq(claim->ingress->name, ingress->name) ||
+                !text_eq(claim->ingress->ns, ingress->ns))
+                controller_enqueue(reconciler->controller, claim->ingress->ns,
+                                   claim->ingress->name);
+    }
+}
+
+/* Rivals requeue each other only when a claim changes, or they would do so for ever. */
+static bool same_claims(const struct ingress *a, const struct ingress *b)
+{
+    if (!a || !b || a->created_ms != b->created_ms || a->host_count != b->host_count)
+        return false;
+    for (size_t i = 0; i < a->host_count; i++)
+        if (a->hosts[i].local != b->hosts[i].local || !slice_eq(a->hosts[i].name, b->hosts[i].name))
+            return false;
+    return true;
+}
+
+/* Takes `next`, which may be NULL. */
+static void serve(struct reconciler *reconciler, const char *ns, const char *name,
+                  struct ingress *next)
+{
+    scoped(free_drop) char *key = xasprintf("%s/%s", ns, name);
+    struct ingress *old = map_remove(&reconciler->served, key);
+    if (next)
+        map_put(&reconciler->served, key, next);
+    struct routes_litter *litter = routes_replace(reconciler->options.routes, old, next);
+    if (!same_claims(old, next)) {
+        requeue_rivals(reconciler, old);
+        requeue_rivals(reconciler, next);
+    }
+    reconciler->options.discard(reconciler->options.arg, litter);
+}
+
+/* If the object is invalid, its last good routes stay in force. */
+static const struct ingress *apply(struct reconciler *reconciler, const json_t *object,
+                                   struct err *err)
+{
+    struct ingress *ingress =
+        ingress_compile(object, backends_open, reconciler->options.backends, err);
+    if (ingress)
+        serve(reconciler, ingress->ns, ingress->name, ingress);
+    return ingress;
+}
+
+/* The winning claim on the first host that `ingress` has lost, or NULL. */
+static const struct ingress_host *find_winner(const struct routes *routes,
+                                              const struct ingress *ingress)
+{
+    for (size_t i = 0; i < ingress->host_count; i++) {
+        const struct ingress_host *host = &ingress->hosts[i];
+        struct routes_claims claims = routes_claims(routes, host->name, host->local);
+        const struct ingress_host *first = routes_claims_next(&claims);
+        if (first->ingress != ingress)
+            return first;
+    }
+    return NULL;
+}
+
+static json_t *load_balancer(const char *ip, const char *service)
+{
+    return json_pack("{s:[{s:s*, s:s+}]}", "ingress", "ip", ip, "domainInternal", service,
+                     "." INGRESS_NAMESPACE "." CLUSTER_SERVICE_DOMAIN);
+}
+
+static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
+{
+    (void)unused;
+    static const char *const dependents[] = {LOAD_BALANCER_READY, NETWORK_CONFIGURED, NULL};
+    struct reconciler *reconciler = pass->context;
+    struct conditions conditions = {object, dependents, pass->now_ms};
+    conditions_begin(&conditions);
+
+    scoped(err_fini) struct err err = {0};
+    const struct ingress *ingress = apply(reconciler, object, &err);
+    const struct ingress_host *winner =
+        ingress ? find_winner(reconciler->options.routes, ingress) : NULL;
+    if (!ingress)
+        conditions_mark_false(&conditions, NETWORK_CONFIGURED, "InvalidRule", "%s: %s", err.path,
+                              err.message);
+    else if (winner)
+        conditions_mark_false(&conditions, NETWORK_CONFIGURED, "DomainConflict",
+                              "The host %s is served by the Ingress %s/%s, which has the older "
+                              "claim; give one of the two another host.",
+                              winner->name.data, winner->ingress->ns, winner->ingress->name);
+    else
+        conditions_mark_true(&conditions, NETWORK_CONFIGURED);
+
+    obj_set(object, "status.publicLoadBalancer", load_balancer(reconciler->internal_ip, "kourier"));
+    obj_set(object, "status.privateLoadBalancer",
+            load_balancer(reconciler->internal_ip, "kourier-internal"));
+    conditions_mark_true(&conditions, LOAD_BALANCER_READY);
+    return true;
+}
+
+static void gone(struct pass *pass)
+{
+    serve(pass->context, pass->ns, pass->name, NULL);
+}
+
+static const struct controller_type ingress_controller = {
+    .name = "ingress",
+    .kind = KIND_INGRESS,
+    .reconcile = reconcile,
+    .gone = gone,
+};
+
+/* The first pass of the controller reports what is wrong with an object. */
+static bool load(void *arg, const struct cluster_item *item)
+{
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *object = obj_parse(item->bytes, &err);
+    if (object)
+        apply(arg, object, &err);
+    return true;
+}
+
+struct reconciler *reconciler_new(struct cluster *cluster, const struct reconciler_options *options)
+{
+    struct reconciler *reconciler = xmalloc(sizeof *reconciler);
+    *reconciler = (struct reconciler){
+        .options = *options,
+        .internal_ip = xstrdup(options->internal_ip),
+        .controller = controller_new(cluster, &ingress_controller, reconciler),
+    };
+    cluster_scan(cluster, &(struct cluster_query){.kind = KIND_INGRESS}, load, reconciler);
+    return reconciler;
+}
+
+void reconciler_free(struct reconciler *reconciler)
+{
+    if (!reconciler)
+        return;
+    controller_free(reconciler->controller);
+    map_foreach(entry, &reconciler->served)
+        routes_litter_free(routes_replace(reconciler->options.routes, entry->value, NULL));
+    map_fini(&reconciler->served);
+    free(reconciler->internal_ip);
+    free(reconciler);
+}

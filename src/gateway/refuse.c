@@ -1,0 +1,63 @@
+#include "gateway/refuse.h"
+
+#include "base/alloc.h"
+#include "base/encode.h"
+#include "gateway/fields.h"
+
+static bool is_grpc(const struct http_head *request)
+{
+    struct slice type = http_fields_get(request->fields, SLICE("Content-Type"));
+    return request->version == HTTP_2 && (slice_eq(type, SLICE("application/grpc")) ||
+                                          slice_has_prefix(type, SLICE("application/grpc+")));
+}
+
+static const char *grpc_code(int status)
+{
+    switch (status) {
+    case 400:
+        return "13"; /* INTERNAL */
+    case 404:
+        return "12"; /* UNIMPLEMENTED */
+    case 504:
+        return "4"; /* DEADLINE_EXCEEDED */
+    default:
+        return "14"; /* UNAVAILABLE */
+    }
+}
+
+/* What gRPC's specification for HTTP/2 calls Trailers-Only. */
+static void refuse_grpc(struct http_stream *client, int status, const char *reason,
+                        const char *sentence)
+{
+    scoped(buf_fini) struct buf message = {0};
+    percent_encode(&message, slice_of(sentence));
+    struct http_field fields[] = {
+        {SLICE("content-type"), SLICE("application/grpc")},
+        {SLICE("grpc-status"), slice_of(grpc_code(status))},
+        {SLICE("grpc-message"), buf_slice(&message)},
+        {SLICE(FIELD_NAME_REASON), slice_of(reason)},
+    };
+    struct http_head head = {.status = 200, .fields = {fields, countof(fields)}};
+    http_stream_send_head(client, &head, true);
+    http_stream_close(client);
+}
+
+void refuse(struct http_stream *client, int status, const char *reason, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    scoped(free_drop) char *sentence = xvasprintf(fmt, args);
+    va_end(args);
+    if (is_grpc(http_stream_head(client))) {
+        refuse_grpc(client, status, reason, sentence);
+        return;
+    }
+
+    scoped(free_drop) char *body = xasprintf("%s\n", sentence);
+    struct http_field fields[] = {
+        {SLICE(FIELD_NAME_REASON), slice_of(reason)},
+        {SLICE("X-Content-Type-Options"), SLICE("nosniff")}, /* it may quote the request */
+    };
+    http_stream_respond(client, status, "text/plain; charset=utf-8",
+                        (struct http_fields){fields, countof(fields)}, slice_of(body));
+}

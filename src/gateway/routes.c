@@ -1,0 +1,243 @@
+#include "gateway/routes.h"
+
+#include <assert.h>
+
+#include "base/alloc.h"
+
+enum {
+    SHARD_COUNT = 1024 /* 10,000 services put about 40 hosts in each */
+};
+
+struct routes_entry {
+    uint32_t hash;
+    const struct ingress_host *host;
+};
+
+/* Sorted by hash, then by the strength of the claim. */
+struct shard {
+    struct shard *next_litter;
+    size_t count;
+    struct routes_entry entries[];
+};
+
+struct routes {
+    struct shard *_Atomic shards[SHARD_COUNT];
+};
+
+struct routes_litter {
+    struct shard *shards;
+    struct ingress *ingress;
+};
+
+struct routes *routes_new(void)
+{
+    return xcalloc(1, sizeof(struct routes));
+}
+
+void routes_free(struct routes *routes)
+{
+    for (size_t i = 0; routes && i < SHARD_COUNT; i++)
+        assert(!routes->shards[i]);
+    free(routes);
+}
+
+/* FNV-1a. Clients choose what is looked up but not what is stored, so it needs no secret key. */
+static uint32_t hash_of(struct slice name)
+{
+    uint32_t hash = 2166136261U;
+    for (size_t i = 0; i < name.len; i++)
+        hash = (hash ^ (unsigned char)ascii_lower(name.data[i])) * 16777619U;
+    return hash;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct routes_entry *a = left, *b = right;
+    if (a->hash != b->hash)
+        return a->hash < b->hash ? -1 : 1;
+    const struct ingress *x = a->host->ingress, *y = b->host->ingress;
+    if (x == y)
+        return (a->host > b->host) - (a->host < b->host);
+    if (x->created_ms != y->created_ms)
+        return x->created_ms < y->created_ms ? -1 : 1;
+    return strcmp(x->ns, y->ns) ?: strcmp(x->name, y->name);
+}
+
+static int compare_shards(const void *left, const void *right)
+{
+    const struct routes_entry *a = left, *b = right;
+    return (int)(a->hash % SHARD_COUNT) - (int)(b->hash % SHARD_COUNT);
+}
+
+/* `changes` are the entries of `old` and of its successor that belong in this shard. */
+static struct shard *rebuild(const struct shard *before, const struct ingress *old,
+                             const struct routes_entry *changes, size_t change_count)
+{
+    size_t count = before ? before->count : 0;
+    struct shard *after = xmalloc(sizeof *after + (count + change_count) * sizeof *after->entries);
+    after->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (before->entries[i].host->ingress != old)
+            after->entries[after->count++] = before->entries[i];
+    for (size_t i = 0; i < change_count; i++)
+        if (changes[i].host->ingress != old)
+            after->entries[after->count++] = changes[i];
+    if (!after->count) {
+        free(after);
+        return NULL;
+    }
+    qsort(after->entries, after->count, sizeof *after->entries, compare_entries);
+    return after;
+}
+
+static size_t list_entries(const struct ingress *ingress, struct routes_entry *out)
+{
+    size_t count = ingress ? ingress->host_count : 0;
+    for (size_t i = 0; i < count; i++)
+        out[i] = (struct routes_entry){hash_of(ingress->hosts[i].name), &ingress->hosts[i]};
+    return count;
+}
+
+struct routes_litter *routes_replace(struct routes *routes, struct ingress *old,
+                                     const struct ingress *next)
+{
+    size_t room = (old ? old->host_count : 0) + (next ? next->host_count : 0);
+    scoped(free_drop) struct routes_entry *changes = xcalloc(room, sizeof *changes);
+    size_t count = list_entries(old, changes);
+    count += list_entries(next, changes + count);
+    qsort(changes, count, sizeof *changes, compare_shards);
+
+    struct routes_litter *litter = xcalloc(1, sizeof *litter);
+    litter->ingress = old;
+    for (size_t from = 0, to = 0; from < count; from = to) {
+        while (to < count && compare_shards(&changes[from], &changes[to]) == 0)
+            to++;
+        size_t index = changes[from].hash % SHARD_COUNT;
+        struct shard *before = routes->shards[index];
+        routes->shards[index] = rebuild(before, old, changes + from, to - from);
+        if (before) {
+            before->next_litter = litter->shards;
+            litter->shards = before;
+        }
+    }
+    return litter;
+}
+
+void routes_litter_free(struct routes_litter *litter)
+{
+    for (struct shard *shard = litter->shards, *next = NULL; shard; shard = next) {
+        next = shard->next_litter;
+        free(shard);
+    }
+    ingress_unref(litter->ingress);
+    free(litter);
+}
+
+struct routes_claims routes_claims(const struct routes *routes, struct slice name, bool local)
+{
+    struct routes_claims claims = {.name = name, .hash = hash_of(name), .local = local};
+    const struct shard *shard = routes->shards[claims.hash % SHARD_COUNT];
+    if (!shard)
+        return claims;
+    size_t low = 0;
+    for (size_t high = shard->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (shard->entries[middle].hash < claims.hash)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    claims.at = shard->entries + low;
+    claims.end = shard->entries + shard->count;
+    return claims;
+}
+
+const struct ingress_host *routes_claims_next(struct routes_claims *claims)
+{
+    while (claims->at != claims->end && claims->at->hash == claims->hash) {
+        const struct ingress_host *host = claims->at++->host;
+        if (host->local == claims->local && slice_eq_nocase(host->name, claims->name))
+            return host;
+    }
+    return NULL;
+}
+
+struct slice routes_host_of(struct slice authority)
+{
+    struct slice host = authority;
+    while (host.len && host.data[host.len - 1] >= '0' && host.data[host.len - 1] <= '9')
+        host.len--;
+    if (host.len && host.data[host.len - 1] == ':')
+        host.len--;
+    else
+        host = authority;
+    if (host.len && host.data[host.len - 1] == '.')
+        host.len--;
+    return host;
+}
+
+struct match {
+    const struct ingress_host *host;
+    const struct ingress_path *path;
+};
+
+/* The Ingress that has the host may name it in several rules. */
+static struct match match_host(const struct routes *routes, struct slice name, bool local,
+                               const struct http_head *request)
+{
+    struct routes_claims claims = routes_claims(routes, name, local);
+    struct match match = {routes_claims_next(&claims), NULL};
+    for (const struct ingress_host *host = match.host; host && host->ingress == match.host->ingress;
+         host = routes_claims_next(&claims))
+        if ((match.path = ingress_match(host->rule, request)))
+            break;
+    return match;
+}
+
+static const struct ingress_split *take_step(struct route *route, size_t step, struct match match)
+{
+    const struct ingress_split *split = ingress_pick(match.path);
+    route->via[step] = match.host->ingress;
+    route->added[step] = split->added;
+    route->queue = split->queue;
+    return split;
+}
+
+/* A certificate cannot be had over HTTPS before there is one (RFC 8555, section 8.3). */
+static bool is_acme_challenge(const struct ingress_path *path)
+{
+    return slice_has_prefix(path->prefix, SLICE("/.well-known/acme-challenge/"));
+}
+
+enum routes_found routes_find(const struct routes *routes, const struct http_head *request,
+                              bool internal, struct route *route)
+{
+    struct slice name = routes_host_of(request->authority);
+    struct match match = internal ? match_host(routes, name, true, request) : (struct match){0};
+    if (!match.host)
+        match = match_host(routes, name, false, request);
+    if (!match.path)
+        return match.host ? ROUTES_NO_PATH : ROUTES_NO_HOST;
+
+    *route = (struct route){
+        .https_only =
+            match.host->ingress->https_only && !match.host->local && !is_acme_challenge(match.path),
+    };
+    const struct ingress_split *split = take_step(route, 0, match);
+    struct slice rewrite = match.path->rewrite_host;
+    if (!split->original_host.len)
+        route->authority = rewrite;
+    else if (!slice_eq_nocase(split->original_host, name)) /* else the client's has the port too */
+        route->authority = split->original_host;
+    if (!rewrite.len || split->names_revision)
+        return ROUTES_FOUND;
+
+    /* Where upstream sends the request through the ingress again, we look it up again. */
+    struct match target = match_host(routes, routes_host_of(rewrite), true, request);
+    if (!target.host || strcmp(target.host->ingress->ns, match.host->ingress->ns) != 0)
+        return ROUTES_FOUND;
+    if (!target.path)
+        return ROUTES_NO_PATH;
+    take_step(route, 1, target);
+    return ROUTES_FOUND;
+}

@@ -1,0 +1,59 @@
+/* routes.h: which Ingress serves which host. The control loop writes; any thread reads, without a
+ * lock. No I/O.
+ *
+ * Hosts are spread over many small immutable snapshots, so a change copies a few of them and never
+ * the whole. It is in force for every reader when routes_replace returns. What a reader has found
+ * stays valid until its loop's current callback returns, or while it refers to the Ingress. */
+#pragma once
+
+#include "gateway/ingress.h"
+
+struct routes *routes_new(void);
+/* Takes NULL. Remove every Ingress first. */
+void routes_free(struct routes *routes);
+
+/* Takes the hosts of `old` out and puts those of `next` in; either may be NULL. A host that both
+ * have is served throughout. The table borrows `next`, and the result takes the caller's reference
+ * to `old`. Free the result once every reader has returned from the callback that it is in. */
+struct routes_litter *routes_replace(struct routes *routes, struct ingress *old,
+                                     const struct ingress *next);
+void routes_litter_free(struct routes_litter *litter);
+
+/* Walks the claims on one host. The oldest Ingress comes first, and serves it; among those of one
+ * age, the first by namespace and name. Cluster-local and public hosts are claimed apart. */
+struct routes_claims {
+    const struct routes_entry *at, *end;
+    struct slice name;
+    uint32_t hash;
+    bool local;
+};
+
+struct routes_claims routes_claims(const struct routes *routes, struct slice name, bool local);
+/* NULL after the last. */
+const struct ingress_host *routes_claims_next(struct routes_claims *claims);
+
+enum {
+    ROUTE_STEPS = 2 /* a DomainMapping, and the route that it names */
+};
+
+/* The way of one request. It is all borrowed from `via`. */
+struct route {
+    struct queue *queue;
+    struct slice authority; /* replaces the request's own, unless it is empty */
+    struct http_fields added[ROUTE_STEPS];
+    struct ingress *via[ROUTE_STEPS]; /* NULL where there is no such step */
+    bool https_only;
+};
+
+enum routes_found {
+    ROUTES_FOUND,
+    ROUTES_NO_HOST,
+    ROUTES_NO_PATH,
+};
+
+/* Only an `internal` request reaches cluster-local hosts, and they come first for it. */
+enum routes_found routes_find(const struct routes *routes, const struct http_head *request,
+                              bool internal, struct route *route);
+
+/* An authority without its port and its final dot. */
+struct slice routes_host_of(struct slice authority);

@@ -1,0 +1,227 @@
+#include "gateway/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/mailbox.h"
+#include "gateway/fields.h"
+#include "gateway/front.h"
+#include "gateway/proxy.h"
+#include "http/server.h"
+
+struct listener {
+    struct worker *worker;
+    struct http_server *server;
+    bool internal;
+};
+
+struct stage {
+    struct worker *worker;
+    void (*done)(void *arg);
+    void *arg;
+    size_t pending;
+};
+
+struct worker {
+    uv_loop_t loop;
+    pthread_t thread;
+    bool started;
+    uv_sem_t halted;
+    struct mailbox *mailbox;
+
+    struct inbox inbox;
+    uv_async_t remote_wake;
+    uv_idle_t local_wake; /* spares the system calls when a request hands on to its neighbour */
+
+    struct http_loop *http;
+    const struct routes *routes;
+    struct proxy proxy;
+    struct stage stages[WORKER_STAGES];
+
+    size_t listener_count;
+    struct listener listeners[];
+};
+
+static _Thread_local const struct worker *current;
+
+static void on_remote_wake(uv_async_t *handle)
+{
+    proxy_collect(&container_of(handle, struct worker, remote_wake)->proxy);
+}
+
+static void on_local_wake(uv_idle_t *handle)
+{
+    uv_idle_stop(handle);
+    proxy_collect(&container_of(handle, struct worker, local_wake)->proxy);
+}
+
+static void wake(struct inbox *inbox)
+{
+    struct worker *worker = container_of(inbox, struct worker, inbox);
+    if (worker == current)
+        uv_idle_start(&worker->local_wake, on_local_wake);
+    else
+        uv_async_send(&worker->remote_wake);
+}
+
+static void on_request(void *arg, struct http_stream *stream, const struct http_head *head,
+                       bool end)
+{
+    (void)head;
+    struct listener *listener = arg;
+    struct worker *worker = listener->worker;
+    struct route route;
+    if (front_admit(worker->routes, stream, listener->internal, &route))
+        proxy_start(&worker->proxy, stream, end, &route);
+}
+
+static bool listen_on(struct worker *worker, const struct gateway_listener *spec,
+                      struct http_group *group, struct err *err)
+{
+    struct listener *listener = &worker->listeners[worker->listener_count++];
+    struct http_server_options options = {
+        .fd = spec->fd,
+        .group = group,
+        .on_request = on_request,
+        .arg = listener,
+        .reason_field = FIELD_NAME_REASON,
+    };
+    *listener = (struct listener){.worker = worker, .internal = spec->internal};
+    listener->server = http_server_new(worker->http, &options, err);
+    return listener->server != NULL;
+}
+
+struct worker *worker_new(unsigned number, const struct gateway_options *options,
+                          struct http_group *const *groups, const struct routes *routes,
+                          struct err *err)
+{
+    struct worker *worker =
+        xcalloc(1, sizeof *worker + options->listener_count * sizeof *worker->listeners);
+    int status = uv_loop_init(&worker->loop);
+    if (status < 0) {
+        err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(status));
+        free(worker);
+        return NULL;
+    }
+    uv_sem_init(&worker->halted, 0);
+    worker->mailbox = mailbox_new(&worker->loop);
+    inbox_init(&worker->inbox, number, wake);
+    uv_async_init(&worker->loop, &worker->remote_wake, on_remote_wake);
+    uv_idle_init(&worker->loop, &worker->local_wake);
+    worker->http = http_loop_new(&worker->loop);
+    worker->routes = routes;
+    proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox);
+
+    for (size_t i = 0; i < options->listener_count; i++) {
+        if (!listen_on(worker, &options->listeners[i], groups[i], err)) {
+            worker_halt(worker);
+            worker_free(worker);
+            return NULL;
+        }
+    }
+    return worker;
+}
+
+static void *run_loop(void *arg)
+{
+    struct worker *worker = arg;
+    current = worker;
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    current = NULL;
+    return NULL;
+}
+
+bool worker_start(struct worker *worker, struct err *err)
+{
+    sigset_t all, before; /* Signals are for the control loop. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int status = pthread_create(&worker->thread, NULL, run_loop, worker);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (status) {
+        errno = status;
+        return err_errno(err, "cannot start a thread");
+    }
+    char name[16];
+    snprintf(name, sizeof name, "gateway-%hu", (unsigned short)worker->inbox.loop);
+    pthread_setname_np(worker->thread, name);
+    worker->started = true;
+    return true;
+}
+
+void worker_post(struct worker *worker, void (*run)(void *arg), void *arg)
+{
+    mailbox_post(worker->mailbox, run, arg);
+}
+
+static void count_down(void *arg)
+{
+    struct stage *stage = arg;
+    if (--stage->pending == 0)
+        stage->done(stage->arg);
+}
+
+static void run_stage(void *arg)
+{
+    struct stage *stage = arg;
+    struct worker *worker = stage->worker;
+    enum worker_stage which = stage - worker->stages;
+    if (which == WORKER_CUT)
+        proxy_close(&worker->proxy);
+    for (size_t i = 0; which != WORKER_CUT && i < worker->listener_count; i++) {
+        if (worker->listeners[i].internal == (which == WORKER_DRAIN_INTERNAL)) {
+            stage->pending++;
+            http_server_drain(worker->listeners[i].server, count_down, stage);
+        }
+    }
+    count_down(stage);
+}
+
+void worker_wind_down(struct worker *worker, enum worker_stage stage, void (*done)(void *arg),
+                      void *arg)
+{
+    worker->stages[stage] = (struct stage){worker, done, arg, 1};
+    worker_post(worker, run_stage, &worker->stages[stage]);
+}
+
+static void halt(void *arg)
+{
+    struct worker *worker = arg;
+    proxy_close(&worker->proxy);
+    for (size_t i = 0; i < worker->listener_count; i++)
+        http_server_free(take(worker->listeners[i].server));
+    uv_sem_post(&worker->halted);
+}
+
+void worker_halt(struct worker *worker)
+{
+    if (worker->started)
+        worker_post(worker, halt, worker);
+    else
+        halt(worker);
+    uv_sem_wait(&worker->halted);
+}
+
+static void close_handles(void *arg)
+{
+    struct worker *worker = arg;
+    proxy_fini(&worker->proxy);
+    http_loop_free(worker->http);
+    uv_close((uv_handle_t *)&worker->remote_wake, NULL);
+    uv_close((uv_handle_t *)&worker->local_wake, NULL);
+    mailbox_close(worker->mailbox);
+}
+
+void worker_free(struct worker *worker)
+{
+    worker_post(worker, close_handles, worker);
+    if (worker->started)
+        pthread_join(worker->thread, NULL);
+    else
+        run_loop(worker);
+    uv_loop_close(&worker->loop);
+    uv_sem_destroy(&worker->halted);
+    free(worker);
+}
