@@ -58,10 +58,11 @@ struct controller_type {
     /* Optional: the object named by the pass does not exist, or is not accepted. */
     void (*gone)(struct pass *pass);
 
-    /* Knative's status rules: the kind's conditions are initialised, observedGeneration is set
-     * after every pass, and Ready is Unknown with NewObservedGenFailure if the pass over a new
-     * generation does not say otherwise. */
+    /* Knative's status rules: Ready and `dependents` (NULL-terminated, or NULL) are initialised,
+     * observedGeneration is set after every pass, and Ready is Unknown with NewObservedGenFailure
+     * if the pass over a new generation does not say otherwise. */
     bool conditions;
+    const char *const *dependents;
 
     bool resync_on_config; /* queue every object when cluster_config changes */
 
@@ -84,10 +85,13 @@ struct controller *controller_new(struct cluster *cluster, const struct controll
 void controller_free(struct controller *controller);
 
 void controller_enqueue(struct controller *controller, const char *ns, const char *name);
-/* Puts it at the head of the queue, for work that a request waits for. */
+/* Puts it ahead of other objects, for work that a request waits for. */
 void controller_enqueue_first(struct controller *controller, const char *ns, const char *name);
 /* Every object in `ns`, or in all namespaces for NULL. */
 void controller_enqueue_all(struct controller *controller, const char *ns);
+
+/* Every object of every controller of the cluster. */
+void controller_resync(struct cluster *cluster);
 
 /* Asks for another pass after this long, unless one comes sooner. The shortest wish of a pass
  * counts, and each pass starts with none. */

@@ -1,0 +1,109 @@
+#include "cluster/local/upkeep.h"
+
+#include "api/config.h"
+#include "api/keys.h"
+#include "api/object.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "cluster/controller.h"
+#include "cluster/local/write.h"
+
+struct upkeep {
+    struct controller *accounts, *events;
+};
+
+static bool ensure(struct cluster *cluster, enum kind_id kind, const json_t *object,
+                   struct err *err)
+{
+    if (cluster_has(cluster, kind, obj_namespace(object), obj_name(object)))
+        return true;
+    json_auto_t *stored = cluster_create(cluster, kind, object, NULL, err);
+    return stored || err_wrap(err, "create %s %s", kind_get(kind)->name, obj_name(object));
+}
+
+static bool ensure_account(struct cluster *cluster, const char *ns, struct err *err)
+{
+    json_auto_t *account = obj_new(KIND_SERVICE_ACCOUNT, ns, "default");
+    return ensure(cluster, KIND_SERVICE_ACCOUNT, account, err);
+}
+
+static bool reconcile_namespace(struct pass *pass, json_t *ns, struct err *err)
+{
+    pass_track(pass, KIND_SERVICE_ACCOUNT, obj_name(ns), "default");
+    return ensure_account(pass->cluster, obj_name(ns), err);
+}
+
+static bool remove_stalest_event(struct local *local, struct err *err)
+{
+    const struct index_entry *stalest = NULL;
+    map_foreach(slot, &local->store->index.kinds[KIND_EVENT]) {
+        const struct index_entry *entry = slot->value;
+        if (!stalest || entry->version < stalest->version)
+            stalest = entry;
+    }
+    if (!stalest)
+        return true;
+    scoped(free_drop) char *ns = cluster_key_namespace(stalest->key);
+    scoped(free_drop) char *name = xstrdup(cluster_key_name(stalest->key));
+    return cluster_remove(&local->cluster, KIND_EVENT, ns, name, err);
+}
+
+static bool reconcile_event(struct pass *pass, json_t *event, struct err *err)
+{
+    struct local *local = pass->context;
+    int64_t last_ms = 0;
+    time_parse(obj_str(event, "lastTimestamp"), &last_ms);
+    int64_t left_ms = MAX(last_ms, obj_created_ms(event)) + UPKEEP_EVENT_LIFE_MS - pass->now_ms;
+    if (left_ms <= 0)
+        return cluster_remove(pass->cluster, KIND_EVENT, pass->ns, pass->name, err);
+    pass_requeue_after(pass, left_ms);
+    return local->store->index.kinds[KIND_EVENT].count <= UPKEEP_EVENTS_MAX ||
+           remove_stalest_event(local, err);
+}
+
+static const struct controller_type account_controller = {
+    .name = "serviceaccount-controller",
+    .kind = KIND_NAMESPACE,
+    .reconcile = reconcile_namespace,
+};
+
+static const struct controller_type event_controller = {
+    .name = "event-expiry",
+    .kind = KIND_EVENT,
+    .reconcile = reconcile_event,
+};
+
+/* These writes come in one turn of the loop, so they reach the disk together or not at all. */
+static bool bootstrap(struct cluster *cluster, struct err *err)
+{
+    bool first_start = !cluster_has(cluster, KIND_NAMESPACE, NULL, SYSTEM_NAMESPACE);
+    for (const char *const *name = write_fixed_namespaces; *name; name++) {
+        json_auto_t *ns = obj_new(KIND_NAMESPACE, NULL, *name);
+        if (!ensure(cluster, KIND_NAMESPACE, ns, err) || !ensure_account(cluster, *name, err))
+            return false;
+    }
+    json_auto_t *maps = first_start ? config_first_start() : NULL;
+    obj_each(map, maps)
+        if (!ensure(cluster, KIND_CONFIG_MAP, map, err))
+            return false;
+    return true;
+}
+
+struct upkeep *upkeep_new(struct local *local, struct err *err)
+{
+    if (!bootstrap(&local->cluster, err))
+        return NULL;
+    struct upkeep *upkeep = xmalloc(sizeof *upkeep);
+    upkeep->accounts = controller_new(&local->cluster, &account_controller, local);
+    upkeep->events = controller_new(&local->cluster, &event_controller, local);
+    return upkeep;
+}
+
+void upkeep_free(struct upkeep *upkeep)
+{
+    if (!upkeep)
+        return;
+    controller_free(upkeep->accounts);
+    controller_free(upkeep->events);
+    free(upkeep);
+}

@@ -1,0 +1,107 @@
+#include "store/store.h"
+
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+
+static void load_row(void *arg, const struct database_row *row)
+{
+    struct store *store = arg;
+    store->last_id = MAX(store->last_id, row->id);
+    for (size_t kind = 0; kind < store->index.kind_count; kind++) {
+        if (strcmp(store->kind_names[kind], row->kind) != 0)
+            continue;
+        struct index_entry *entry = index_add(&store->index, kind, row->key, row->uid);
+        entry->id = row->id;
+        entry->version = row->record->version;
+        index_set_terms(&store->index, entry, row->record->terms);
+        return;
+    }
+}
+
+struct store *store_open(uv_loop_t *loop, const char *path, const char *const *kind_names,
+                         size_t kind_count, struct err *err)
+{
+    struct store *store = xcalloc(1, sizeof *store);
+    store->kind_names = xcalloc(kind_count, sizeof *store->kind_names);
+    for (size_t kind = 0; kind < kind_count; kind++)
+        store->kind_names[kind] = xstrdup(kind_names[kind]);
+    index_init(&store->index, kind_count);
+
+    uint64_t version = 0;
+    store->database = database_open(path, err);
+    if (store->database && database_load(store->database, load_row, store, &version, err))
+        store->writer = writer_new(loop, store->database, version, err);
+    if (!store->writer) {
+        store_close(store);
+        return NULL;
+    }
+    history_init(&store->history, kind_count, version);
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    writer_free(store->writer);
+    database_close(store->database);
+    history_fini(&store->history);
+    for (size_t kind = 0; kind < store->index.kind_count; kind++)
+        free(store->kind_names[kind]);
+    free(store->kind_names);
+    index_fini(&store->index);
+    free(store);
+}
+
+uint64_t store_version(const struct store *store)
+{
+    return store->history.latest;
+}
+
+struct index_entry *store_find(const struct store *store, unsigned kind, const char *key)
+{
+    return map_get(&store->index.kinds[kind], key);
+}
+
+struct record *store_read(struct store *store, const struct index_entry *entry)
+{
+    struct record *record = writer_find(store->writer, entry->id);
+    if (record)
+        return record_ref(record);
+    struct err err = {0};
+    record = database_read(store->database, entry->id, &err);
+    if (!record) {
+        log_error("store", "cannot go on: %s", err.message);
+        _exit(EXIT_FAILURE);
+    }
+    return record;
+}
+
+bool store_write(struct store *store, const struct store_write *write, struct err *err)
+{
+    uint64_t version = store_version(store) + 1;
+    if (!writer_has_room(store->writer, version, err))
+        return false;
+
+    struct index_entry *entry = store_find(store, write->kind, write->key);
+    scoped(record_drop) struct record *before = entry ? store_read(store, entry) : NULL;
+    scoped(record_drop) struct record *after = record_new(version, write->terms, write->bytes);
+    if (!entry) {
+        entry = index_add(&store->index, write->kind, write->key, write->uid);
+        entry->id = ++store->last_id;
+    }
+    history_add(&store->history, write->kind, write->key, before, after, write->remove);
+    writer_add(store->writer,
+               &(struct database_row){entry->id, store->kind_names[write->kind], write->key,
+                                      write->uid, write->remove ? NULL : after},
+               version);
+    if (write->remove) {
+        index_remove(&store->index, entry);
+    } else {
+        entry->version = version;
+        index_set_terms(&store->index, entry, write->terms);
+    }
+    return true;
+}
