@@ -9,9 +9,9 @@ struct layer_limits {
 };
 
 /* Blocks while it reads a tar archive (plain, gzip or zstd) from `blob`, from where that stands,
- * and unpacks it into `root`, the descriptor of an empty folder. It takes neither descriptor,
- * starts no thread or program, and leaves the umask and the working folder alone. Needs root's
- * powers over files, and /proc for nothing. NULL `limits` means 256 GiB and four million entries.
+ * and unpacks it into `root`, the descriptor of an empty folder. It takes neither descriptor, and
+ * starts no thread or program. It needs root's powers over files. It loads libarchive, so call
+ * libarchive_load before any chroot. NULL `limits` means 256 GiB and four million entries.
  *
  * Nothing outside `root` is touched, whatever the archive says. Owners, modes, times, hard links,
  * file capabilities and user attributes are kept. Whiteouts become 0/0 character devices and
