@@ -48,7 +48,7 @@ struct image_store *image_store_open(const char *dir, struct err *err);
  */
 void image_store_close(struct image_store *store);
 
-/* The image that `reference` names if all of it is in the store, else ERR_NOT_FOUND. Reads two
+/* The image that `reference` names if all of it is in the store, else ERR_NOT_FOUND. Reads a few
  * small files, and waits for no operation. The caller frees it. */
 struct image *image_store_lookup(struct image_store *store, const char *reference, struct err *err);
 

@@ -263,7 +263,8 @@ static bool add_file(struct unpack *u, const char *name, struct archive_entry *e
 {
     int64_t size = libarchive.entry_size(entry);
     if (size < 0 || size > u->limits->max_bytes - u->bytes)
-        return err_set(err, ERR_TOO_LARGE, "the layer's files exceed the limit of %" PRId64 " bytes",
+        return err_set(err, ERR_TOO_LARGE,
+                       "the layer's files exceed the limit of %" PRId64 " bytes",
                        u->limits->max_bytes);
     u->bytes += size;
     scoped(fd_drop) int fd = openat(u->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -309,7 +310,8 @@ static bool add_whiteout(struct unpack *u, const char *mark, struct err *err)
 
     struct stat st;
     if (fstatat(u->folder, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return mknodat(u->folder, name, S_IFCHR, 0) == 0 || err_errno(err, "cannot make a whiteout");
+        return mknodat(u->folder, name, S_IFCHR, 0) == 0 ||
+               err_errno(err, "cannot make a whiteout");
     if (!S_ISDIR(st.st_mode))
         return true;
     scoped(fd_drop) int fd = open_child_folder(u->folder, name, err);

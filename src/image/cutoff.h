@@ -1,0 +1,13 @@
+/* cutoff.h: when blocking work must give up. */
+#pragma once
+
+#include "base/err.h"
+
+struct cutoff {
+    int stop_fd;         /* readable once the operation is cancelled; -1 for never */
+    int64_t deadline_ms; /* monotonic; 0 for none */
+    int64_t timeout_ms;  /* what the deadline was made from, for the error */
+};
+
+/* Fails, with ERR_UNAVAILABLE, once either has come. */
+bool cutoff_check(const struct cutoff *cutoff, struct err *err);
