@@ -1,0 +1,148 @@
+#include "apiserver/credentials.h"
+
+#include <ifaddrs.h>
+#include <limits.h>
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+#include "api/names.h"
+#include "base/alloc.h"
+#include "base/encode.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/yaml.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    FILE_BYTES_MAX = 64 * 1024,
+    AUTHORITY_DAYS = 3650,
+    SERVER_DAYS = 825, /* the longest that Apple's clients accept */
+    TOKEN_BYTES = 32,
+    NAMES_MAX = 64,
+};
+
+static bool create(struct credentials *credentials, const char *path, struct err *err)
+{
+    unsigned char secret[TOKEN_BYTES];
+    struct buf token = {0};
+    random_bytes(secret, sizeof secret);
+    base64url_encode(&token, secret, sizeof secret);
+    credentials->token = buf_take(&token);
+    if (!tls_make_authority("knap", AUTHORITY_DAYS, &credentials->authority, err))
+        return false;
+    json_auto_t *stored = json_pack("{s:i, s:s, s:s, s:s}", "version", FORMAT_VERSION,
+                                    "certificate", credentials->authority.cert, "key",
+                                    credentials->authority.key, "token", credentials->token);
+    scoped(free_drop) char *text = obj_dump(stored);
+    return file_replace(AT_FDCWD, path, slice_of(text), 0600, err);
+}
+
+bool credentials_load(struct credentials *credentials, const char *dir, struct err *err)
+{
+    scoped(free_drop) char *path = xasprintf("%s/credentials.json", dir);
+    scoped(buf_fini) struct buf text = {0};
+    if (!file_read(AT_FDCWD, path, FILE_BYTES_MAX, &text, err)) {
+        if (err->code != ERR_NOT_FOUND)
+            return false;
+        err_fini(err);
+        return create(credentials, path, err);
+    }
+    json_auto_t *stored = json_loadb(text.data, text.len, 0, NULL);
+    if (obj_int(stored, "version", 0) > FORMAT_VERSION)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "a newer knap wrote this data folder; run that version");
+    credentials->authority.cert = xstrdup(obj_str(stored, "certificate"));
+    credentials->authority.key = xstrdup(obj_str(stored, "key"));
+    credentials->token = xstrdup(obj_str(stored, "token"));
+    if (!credentials->authority.cert || !credentials->authority.key ||
+        text_empty(credentials->token))
+        return err_set(err, ERR_MALFORMED,
+                       "credentials.json in the data folder is damaged; remove it to get a new "
+                       "token and kubeconfig");
+    return true;
+}
+
+void credentials_fini(struct credentials *credentials)
+{
+    tls_identity_fini(&credentials->authority);
+    free(take(credentials->token));
+}
+
+static bool is_wildcard(const union address *address)
+{
+    return text_in(address_format_ip(address).text, (const char *const[]){"0.0.0.0", "::", NULL});
+}
+
+/* Fills `out` with up to `room` of this machine's addresses, and returns how many. */
+static size_t list_own_addresses(struct address_text *out, size_t room)
+{
+    struct ifaddrs *all;
+    size_t count = 0;
+    if (getifaddrs(&all) < 0)
+        return 0;
+    for (const struct ifaddrs *link = all; link && count < room; link = link->ifa_next) {
+        union address address = {.any.sa_family =
+                                     link->ifa_addr ? link->ifa_addr->sa_family : AF_UNSPEC};
+        if (address.any.sa_family != AF_INET && address.any.sa_family != AF_INET6)
+            continue;
+        memcpy(&address, link->ifa_addr, address_size(&address));
+        out[count++] = address_format_ip(&address);
+    }
+    freeifaddrs(all);
+    return count;
+}
+
+struct tls_context *credentials_tls(const struct credentials *credentials,
+                                    const union address *address, struct err *err)
+{
+    struct address_text ips[NAMES_MAX] = {address_format_ip(address)};
+    size_t ip_count = is_wildcard(address) ? list_own_addresses(ips, NAMES_MAX) : 1, count = 3;
+    const char *names[NAMES_MAX + 5] = {"localhost", "127.0.0.1", "::1"};
+    for (size_t i = 0; i < ip_count; i++)
+        if (!text_in(ips[i].text, names))
+            names[count++] = ips[i].text;
+    char hostname[HOST_NAME_MAX + 1] = "";
+    if (gethostname(hostname, sizeof hostname - 1) == 0 && !name_fault_host(hostname) &&
+        !text_in(hostname, names))
+        names[count] = hostname;
+
+    scoped(tls_identity_fini) struct tls_identity server = {0};
+    if (!tls_make_server(&credentials->authority, names, SERVER_DAYS, &server, err))
+        return NULL;
+    return tls_server_new(slice_of(server.cert), slice_of(server.key), err);
+}
+
+const char *credentials_user(const struct credentials *credentials, struct slice authorization)
+{
+    struct slice scheme = slice_cut(&authorization, ' '), token = slice_trim(authorization);
+    bool good = slice_eq_nocase(scheme, SLICE("Bearer")) &&
+                token.len == strlen(credentials->token) &&
+                CRYPTO_memcmp(token.data, credentials->token, token.len) == 0;
+    return good ? ADMIN_USER : NULL;
+}
+
+char *credentials_kubeconfig(const struct credentials *credentials, const union address *address)
+{
+    union address reachable = *address;
+    if (is_wildcard(address))
+        address_from_ip(address->any.sa_family == AF_INET6 ? "::1" : "127.0.0.1",
+                        address_port(address), &reachable);
+    scoped(buf_fini) struct buf authority = {0};
+    base64_encode(&authority, credentials->authority.cert, strlen(credentials->authority.cert));
+
+    json_t *cluster =
+        json_pack("{s:s, s:{s:s+, s:s}}", "name", "knap", "cluster", "server", "https://",
+                  address_format(&reachable).text, "certificate-authority-data", authority.data);
+    json_t *user =
+        json_pack("{s:s, s:{s:s}}", "name", ADMIN_USER, "user", "token", credentials->token);
+    json_t *context = json_pack("{s:s, s:{s:s, s:s, s:s}}", "name", "knap", "context", "cluster",
+                                "knap", "user", ADMIN_USER, "namespace", "default");
+    json_auto_t *config = json_pack("{s:s, s:s, s:s, s:[o], s:[o], s:[o]}", "apiVersion", "v1",
+                                    "kind", "Config", "current-context", "knap", "clusters",
+                                    cluster, "users", user, "contexts", context);
+    struct buf text = {0};
+    yaml_write(&text, config);
+    return buf_take(&text);
+}

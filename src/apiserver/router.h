@@ -1,0 +1,7 @@
+/* router.h: from a request's method and path to its handler. */
+#pragma once
+
+#include "apiserver/request.h"
+
+/* Takes an authenticated request. */
+void router_dispatch(struct api_request *request);

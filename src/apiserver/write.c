@@ -1,0 +1,259 @@
+/* write.c: create, update, patch and delete. A write takes effect at once, and its answer waits for
+ * the disk. The control loop does one thing at a time, so a patch never meets a conflict. */
+#include "api/object.h"
+#include "api/patch.h"
+#include "api/protobuf.h"
+#include "apiserver/apiserver.h"
+#include "apiserver/status.h"
+#include "apiserver/verbs.h"
+#include "apiserver/view.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/yaml.h"
+
+/* An answer that waits for the disk. */
+struct receipt {
+    struct api_request *request;
+    struct cluster_sync *sync;
+    int status;
+    json_t *body;
+};
+
+static void receipt_free(void *state)
+{
+    struct receipt *receipt = state;
+    if (receipt->sync)
+        cluster_sync_cancel(receipt->sync);
+    json_decref(receipt->body);
+    free(receipt);
+}
+
+static void on_synced(void *arg, const struct err *err)
+{
+    struct receipt *receipt = arg;
+    receipt->sync = NULL;
+    if (err)
+        api_refuse(receipt->request, 500, "InternalError", "the change is not on disk: %s",
+                   err->message);
+    else
+        api_respond_json(receipt->request, receipt->status, receipt->body);
+}
+
+/* Takes `body`; if that is NULL, answers with the error. */
+static void finish(struct api_request *request, int status, json_t *body, const struct err *err)
+{
+    if (!body) {
+        api_fail(request, err);
+        return;
+    }
+    struct receipt *receipt = xmalloc(sizeof *receipt);
+    *receipt = (struct receipt){.request = request, .status = status, .body = body};
+    receipt->sync = cluster_sync(request->options->cluster, on_synced, receipt);
+    request->state = receipt;
+    request->on_close = receipt_free;
+}
+
+static struct slice media_type(const struct api_request *request)
+{
+    struct slice value = http_fields_get(request->head->fields, SLICE("Content-Type"));
+    return slice_trim(slice_cut(&value, ';'));
+}
+
+static bool has_type(const struct api_request *request, const char *type)
+{
+    return slice_eq_nocase(media_type(request), slice_of(type));
+}
+
+static json_t *decode_object(const struct api_request *request, struct slice body, struct err *err)
+{
+    json_auto_t *value = NULL;
+    if (has_type(request, "application/json") || has_type(request, ""))
+        value = obj_parse(body, err);
+    else if (has_type(request, "application/yaml"))
+        value = yaml_parse_one(body, err);
+    else if (has_type(request, "application/vnd.kubernetes.protobuf"))
+        value = protobuf_decode(body, err);
+    else
+        err_set(err, ERR_UNSUPPORTED,
+                "the body must be JSON, YAML or Kubernetes' protobuf, not %.*s",
+                SLICE_ARG(media_type(request)));
+    if (value && !json_is_object(value))
+        err_set(err, ERR_MALFORMED, "the body must be an object");
+    return json_is_object(value) ? take(value) : NULL;
+}
+
+static bool parse_options(const struct api_request *request, struct cluster_options *options,
+                          struct err *err)
+{
+    const char *dry_run = api_query(request, "dryRun"),
+               *fields = api_query(request, "fieldValidation");
+    *options = (struct cluster_options){
+        .user = request->user,
+        .dry_run = !text_empty(dry_run),
+        .fields = text_eq(fields, "Strict")   ? CLUSTER_FIELDS_STRICT
+                  : text_eq(fields, "Ignore") ? CLUSTER_FIELDS_IGNORE
+                                              : CLUSTER_FIELDS_WARN,
+        .warnings = request->warnings,
+    };
+    if (options->dry_run && !text_eq(dry_run, "All"))
+        return err_set(err, ERR_MALFORMED, "dryRun must be All, not \"%s\"", dry_run);
+    if (options->fields == CLUSTER_FIELDS_WARN && !text_empty(fields) && !text_eq(fields, "Warn"))
+        return err_set(err, ERR_MALFORMED,
+                       "fieldValidation must be Strict, Warn or Ignore, not \"%s\"", fields);
+    return true;
+}
+
+/* Fills in a field that the URL fixes, and refuses a body that disagrees. */
+static bool pin(json_t *object, const char *path, const char *wanted, struct err *err)
+{
+    const json_t *given = obj_get(object, path);
+    if (given && (!json_is_string(given) ||
+                  (json_string_length(given) && !text_eq(json_string_value(given), wanted)))) {
+        scoped(free_drop) char *text = obj_dump(given);
+        return err_set(err, ERR_MALFORMED, "the body's %s is %s, but the URL asks for \"%s\"", path,
+                       text, wanted);
+    }
+    obj_set_str(object, path, wanted);
+    return true;
+}
+
+static bool pin_identity(const struct api_request *request, json_t *object, struct err *err)
+{
+    const json_t *metadata = obj_get(object, "metadata");
+    if (!json_is_object(object) || (metadata && !json_is_object(metadata)))
+        return err_set(err, ERR_MALFORMED, "an object and its metadata must be maps");
+    return pin(object, "apiVersion", request->kind->api_version, err) &&
+           pin(object, "kind", request->kind->name, err) &&
+           (!request->ns || pin(object, "metadata.namespace", request->ns, err)) &&
+           (!request->name || pin(object, "metadata.name", request->name, err));
+}
+
+static json_t *create(struct api_request *request, struct slice body, struct err *err)
+{
+    struct cluster_options options;
+    json_auto_t *object = decode_object(request, body, err);
+    if (!object || !parse_options(request, &options, err) || !pin_identity(request, object, err))
+        return NULL;
+    request->name = xstrdup(obj_name(object)); /* for the error */
+    return cluster_create(request->options->cluster, request->kind->id, object, &options, err);
+}
+
+static json_t *replace(const struct api_request *request, json_t *object, struct err *err)
+{
+    struct cluster_options options;
+    if (!parse_options(request, &options, err) || !pin_identity(request, object, err))
+        return NULL;
+    return (request->subresource ? cluster_update_status : cluster_update)(
+        request->options->cluster, request->kind->id, object, &options, err);
+}
+
+static json_t *update(const struct api_request *request, struct slice body, struct err *err)
+{
+    json_auto_t *object = decode_object(request, body, err);
+    json_auto_t *current = object ? verb_find(request, err) : NULL;
+    if (!current)
+        return NULL;
+    if (request->kind->custom && !*obj_resource_version(object)) {
+        err_add_cause(err, "metadata.resourceVersion", "must be specified for an update");
+        return NULL;
+    }
+    return replace(request, object, err);
+}
+
+static json_t *patch(const struct api_request *request, struct slice body, struct err *err)
+{
+    bool custom = request->kind->custom;
+    bool merge = has_type(request, "application/merge-patch+json");
+    bool strategic = !custom && has_type(request, "application/strategic-merge-patch+json");
+    if (!merge && !strategic && !has_type(request, "application/json-patch+json")) {
+        err_set(err, ERR_UNSUPPORTED,
+                "a patch of this kind must be application/merge-patch+json%s or "
+                "application/json-patch+json, not \"%.*s\"",
+                custom ? "" : ", application/strategic-merge-patch+json",
+                SLICE_ARG(media_type(request)));
+        return NULL;
+    }
+    json_auto_t *changes = obj_parse(body, err);
+    json_auto_t *current = changes ? verb_find(request, err) : NULL;
+    if (!current)
+        return NULL;
+    json_auto_t *object = merge       ? patch_merge(current, changes)
+                          : strategic ? patch_strategic(request->kind, current, changes, err)
+                                      : patch_json(current, changes, err);
+    return err->code ? NULL : replace(request, object, err);
+}
+
+/* DeleteOptions come in the body or in the query. */
+static bool parse_delete_options(const struct api_request *request, const json_t *given,
+                                 struct cluster_options *options, struct err *err)
+{
+    if (!parse_options(request, options, err))
+        return false;
+    const char *policy =
+        obj_str(given, "propagationPolicy") ?: api_query(request, "propagationPolicy");
+    options->dry_run |= json_array_size(obj_get(given, "dryRun")) > 0;
+    options->if_uid = obj_str(given, "preconditions.uid");
+    options->if_version = obj_str(given, "preconditions.resourceVersion");
+    if (text_eq(policy, "Orphan") ||
+        obj_bool(given, "orphanDependents", api_query_on(request, "orphanDependents")))
+        options->propagation = CLUSTER_ORPHAN;
+    else if (text_eq(policy, "Foreground"))
+        options->propagation = CLUSTER_FOREGROUND;
+    else if (!text_empty(policy) && !text_eq(policy, "Background"))
+        return err_set(err, ERR_MALFORMED,
+                       "propagationPolicy must be Background, Foreground or Orphan, not \"%s\"",
+                       policy);
+    return true;
+}
+
+static json_t *delete_collection(const struct api_request *request,
+                                 const struct cluster_options *options, struct err *err)
+{
+    const struct kind *kind = request->kind;
+    scoped(view_fini) struct view view = {0};
+    if (!view_init(&view, request, err))
+        return NULL;
+    json_auto_t *items = cluster_list(request->options->cluster, &view.query);
+    obj_each(item, items) {
+        json_auto_t *last = cluster_delete(request->options->cluster, kind->id, request->ns,
+                                           obj_name(item), options, err);
+        if (!last)
+            return NULL;
+    }
+    return json_pack("{s:s+, s:s, s:{}, s:O}", "kind", kind->name, "List", "apiVersion",
+                     kind->api_version, "metadata", "items", items);
+}
+
+static json_t *delete_objects(const struct api_request *request, struct slice body, struct err *err)
+{
+    struct cluster_options options;
+    json_auto_t *given = body.len ? decode_object(request, body, err) : json_object();
+    if (!given || !parse_delete_options(request, given, &options, err))
+        return NULL;
+    if (!request->name)
+        return delete_collection(request, &options, err);
+    json_auto_t *last = cluster_delete(request->options->cluster, request->kind->id, request->ns,
+                                       request->name, &options, err);
+    /* Clients of the Pod API expect the pod, not a Status. */
+    if (!last || obj_deleting(last) || request->kind->id == KIND_POD)
+        return take(last);
+    return status_deleted(request->kind, last);
+}
+
+static void on_body(struct api_request *request, struct slice body)
+{
+    scoped(err_fini) struct err err = {0};
+    if (api_method_is(request, "POST"))
+        finish(request, 201, create(request, body, &err), &err);
+    else if (api_method_is(request, "PUT"))
+        finish(request, 200, update(request, body, &err), &err);
+    else if (api_method_is(request, "PATCH"))
+        finish(request, 200, patch(request, body, &err), &err);
+    else
+        finish(request, 200, delete_objects(request, body, &err), &err);
+}
+
+void verb_write(struct api_request *request)
+{
+    api_read_body(request, on_body);
+}

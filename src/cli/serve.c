@@ -1,0 +1,201 @@
+/* serve.c: `knap serve`, from its flags to its exit.
+ *
+ * As root it binds the listeners and starts the keeper; then it gives up its privileges, and only
+ * then starts threads and reads anything from the network. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/flags.h"
+#include "cli/standalone.h"
+#include "node/keeper/keeper.h"
+
+enum {
+    WORKERS_MAX = 256,
+    DRAIN_MS = 30 * 1000
+};
+
+struct serve_flags {
+    const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level;
+    int64_t workers;
+};
+
+struct server {
+    uv_loop_t loop;
+    uv_signal_t interrupt, terminate;
+    uv_poll_t keeper_gone;
+    struct standalone *standalone;
+    bool stopping;
+};
+
+static int64_t usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? MIN(CPU_COUNT(&cores), WORKERS_MAX)
+                                                           : 1;
+}
+
+static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err *err)
+{
+    *f = (struct serve_flags){
+        .data_dir = "/var/lib/knap",
+        .listen = "127.0.0.1:8080",
+        .listen_internal = "127.0.0.1:8081",
+        .api = "127.0.0.1:6443",
+        .log_level = "info",
+        .workers = usable_cores(),
+    };
+    const struct flag flags[] = {
+        {"data-dir", 0, "DIR", "Where objects, images and the kubeconfig live",
+         .text = &f->data_dir},
+        {"listen", 0, "ADDRESS", "Where Services answer", .text = &f->listen},
+        {"listen-internal", 0, "ADDRESS", "The same, with cluster-local hosts too",
+         .text = &f->listen_internal},
+        {"api", 0, "ADDRESS", "Where the Kubernetes API answers, with TLS", .text = &f->api},
+        {"workers", 0, "N", "Threads that serve requests (default: one for each core)",
+         .number = &f->workers},
+        {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
+         .text = &f->pod_cidr},
+        {"log-level", 0, "LEVEL", "debug, info, warn or error", .text = &f->log_level},
+    };
+    const struct usage usage = {
+        "serve [FLAGS]",
+        "Runs the API, the gateway and the pods on this machine, and writes DIR/kubeconfig once "
+        "it\nis ready. Needs root. Ctrl-C drains and cleans up; a second one does not wait.",
+        flags, countof(flags)};
+    if (!flags_parse(&usage, &argc, argv, err))
+        return false;
+    if (argc > 0)
+        return err_set(err, ERR_INVALID, "serve takes only flags, not \"%s\"", argv[0]);
+    if (f->workers < 1 || f->workers > WORKERS_MAX)
+        return err_set(err, ERR_INVALID, "--workers must be from 1 to %d", WORKERS_MAX);
+    return log_set_level(f->log_level) ||
+           err_set(err, ERR_INVALID, "--log-level must be debug, info, warn or error, not \"%s\"",
+                   f->log_level);
+}
+
+static bool listen_on(struct listener *listener, const char *flag, const char *text,
+                      struct err *err)
+{
+    if (!address_parse(text, &listener->address, err))
+        return err_wrap(err, "--%s", flag);
+    listener->fd = address_listen(&listener->address, err);
+    if (listener->fd < 0)
+        return err_set(err, err->code, "%s; %schoose another address with --%s", err->message,
+                       err->code == ERR_EXISTS ? "stop the program that listens there, or " : "",
+                       flag);
+    return true;
+}
+
+static void close_listeners(struct standalone_options *options)
+{
+    fd_drop(&options->public.fd);
+    fd_drop(&options->internal.fd);
+    fd_drop(&options->api.fd);
+}
+
+/* Each proxied request holds two descriptors, and the usual soft limit is 1,024. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static void on_stopped(void *arg)
+{
+    struct server *server = arg;
+    uv_stop(&server->loop);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct server *server = handle->data;
+    if (!server->stopping) {
+        log_info("serve", "stopping: open requests get %d s", DRAIN_MS / 1000);
+        server->stopping = true;
+        standalone_stop(server->standalone, DRAIN_MS, on_stopped, server);
+    } else if (number == SIGINT) {
+        on_stopped(server);
+    }
+}
+
+/* keeper_stop reports it. */
+static void on_keeper_gone(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    on_stopped(handle->data);
+}
+
+static void watch_signal(struct server *server, uv_signal_t *handle, int number)
+{
+    uv_signal_init(&server->loop, handle);
+    handle->data = server;
+    uv_signal_start(handle, on_signal, number);
+}
+
+static bool run(const struct standalone_options *options, struct err *err)
+{
+    const struct keeper_info *host = keeper_info(options->keeper);
+    struct server server = {0};
+    int failure = uv_loop_init(&server.loop);
+    if (failure)
+        return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(failure));
+    watch_signal(&server, &server.interrupt, SIGINT);
+    watch_signal(&server, &server.terminate, SIGTERM);
+    uv_poll_init(&server.loop, &server.keeper_gone, host->gone_fd);
+    server.keeper_gone.data = &server;
+    uv_poll_start(&server.keeper_gone, UV_READABLE, on_keeper_gone);
+
+    server.standalone = standalone_new(&server.loop, options, err);
+    bool started = server.standalone;
+    if (started) {
+        if (host->warning)
+            log_warn("serve", "%s", host->warning);
+        log_info("serve", "ready: Services answer on %s; export KUBECONFIG=%s",
+                 address_format(&options->public.address).text, host->kubeconfig);
+        uv_run(&server.loop, UV_RUN_DEFAULT);
+    }
+
+    standalone_free(server.standalone);
+    uv_close((uv_handle_t *)&server.keeper_gone, NULL);
+    uv_close((uv_handle_t *)&server.interrupt, NULL);
+    uv_close((uv_handle_t *)&server.terminate, NULL);
+    /* All that is left is to clean up, which a late signal must not cut short. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server.loop);
+    return started;
+}
+
+bool command_serve(int argc, char **argv, struct err *err)
+{
+    struct serve_flags flags;
+    scoped(close_listeners) struct standalone_options options = {
+        .public.fd = -1, .internal.fd = -1, .api.fd = -1};
+    if (!parse_flags(argc, argv, &flags, err) ||
+        !listen_on(&options.public, "listen", flags.listen, err) ||
+        !listen_on(&options.internal, "listen-internal", flags.listen_internal, err) ||
+        !listen_on(&options.api, "api", flags.api, err))
+        return false;
+    options.workers = (unsigned)flags.workers;
+    signal(SIGPIPE, SIG_IGN);
+
+    const int listeners[] = {options.public.fd, options.internal.fd, options.api.fd};
+    options.keeper = keeper_start(
+        &(struct keeper_options){flags.data_dir, flags.pod_cidr, listeners, countof(listeners)},
+        err);
+    if (!options.keeper)
+        return false;
+    raise_descriptor_limit();
+    bool ok = keeper_confine(options.keeper, err) && run(&options, err);
+    scoped(err_fini) struct err later = {0};
+    return keeper_stop(options.keeper, ok ? err : &later) && ok;
+}
