@@ -38,7 +38,7 @@ def answers(port: int) -> bool:
 
 
 def make_bundle(folder: Path, port: int) -> Path:
-    """crun's own default configuration, which has no seccomp profile, in the network that exists."""
+    """crun's default configuration, which has no seccomp profile, in the network that exists."""
     bundle = folder / "bundle"
     (bundle / "rootfs").mkdir(parents=True)
     subprocess.run(["cc", "-O2", "-static", "-s", "-pthread", "-o", bundle / "rootfs/hello",

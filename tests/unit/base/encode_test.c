@@ -4,7 +4,8 @@
 
 static void test_base64_vectors_of_rfc_4648(void **state)
 {
-    static const char *const encoded[] = {"", "Zg==", "Zm8=", "Zm9v", "Zm9vYg==", "Zm9vYmE=", "Zm9vYmFy"};
+    static const char *const encoded[] = {"",         "Zg==",     "Zm8=",    "Zm9v",
+                                          "Zm9vYg==", "Zm9vYmE=", "Zm9vYmFy"};
     for (size_t len = 0; len < countof(encoded); len++) {
         scoped(buf_fini) struct buf text = {0};
         scoped(buf_fini) struct buf bytes = {0};

@@ -9,10 +9,23 @@ static void test_quantities(void **state)
         bool ok;
         int64_t milli;
     } rows[] = {
-        {"'250m'", true, 250}, {"'1.5Gi'", true, 1610612736000}, {"'1e3'", true, 1000000},
-        {"'1E'", true, INT64_MAX}, {"'8Ei'", true, INT64_MAX}, {"'100n'", true, 1}, {"'-.5'", true, -500},
-        {"2", true, 2000}, {"0.1", true, 100}, {"'350M'", true, 350000000000},
-        {"''"}, {"'1GB'"}, {"'Mi'"}, {"'1.2.3'"}, {"'1e'"}, {"'1 Gi'"}, {"true"},
+        {"'250m'", true, 250},
+        {"'1.5Gi'", true, 1610612736000},
+        {"'1e3'", true, 1000000},
+        {"'1E'", true, INT64_MAX},
+        {"'8Ei'", true, INT64_MAX},
+        {"'100n'", true, 1},
+        {"'-.5'", true, -500},
+        {"2", true, 2000},
+        {"0.1", true, 100},
+        {"'350M'", true, 350000000000},
+        {"''"},
+        {"'1GB'"},
+        {"'Mi'"},
+        {"'1.2.3'"},
+        {"'1e'"},
+        {"'1 Gi'"},
+        {"true"},
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(err_fini) struct err err = {0};

@@ -30,13 +30,14 @@ static void test_numbers_are_read_strictly(void **state)
     uint64_t count = 0;
     double real = 0;
     for (size_t i = 0; i < countof(rows); i++)
-        if (text_to_i64(rows[i], INT64_MIN, INT64_MAX, &integer) || text_to_double(rows[i], &real) ||
-            slice_to_u64(slice_of(rows[i]), UINT64_MAX, &count))
+        if (text_to_i64(rows[i], INT64_MIN, INT64_MAX, &integer) ||
+            text_to_double(rows[i], &real) || slice_to_u64(slice_of(rows[i]), UINT64_MAX, &count))
             fail_msg("accepted \"%s\"", rows[i]);
     assert_false(text_to_i64("11", 0, 10, &integer));
     assert_false(slice_to_u64(SLICE("18446744073709551616"), UINT64_MAX, &count));
     assert_true(text_to_i64("-7", -7, 0, &integer) && integer == -7);
-    assert_true(slice_to_u64(SLICE("18446744073709551615"), UINT64_MAX, &count) && count == UINT64_MAX);
+    assert_true(slice_to_u64(SLICE("18446744073709551615"), UINT64_MAX, &count) &&
+                count == UINT64_MAX);
 }
 
 int main(void)

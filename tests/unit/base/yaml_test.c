@@ -7,13 +7,19 @@ static void test_reads_as_kubernetes_does(void **state)
     static const struct {
         const char *yaml, *json;
     } rows[] = {
-        {"[yes, Off, y, ~, null, '', 'yes', !!str 5]", "[[true,false,true,null,null,\"\",\"yes\",\"5\"]]"},
-        {"[0755, 0x1F, 0b11, 0o17, 1_000, -3, 1.5, 1.0, 1e3]", "[[493,31,3,15,1000,-3,1.5,1,1000]]"},
-        {"[2024-01-02, 1.2.3, 500m, '10', -, .]", "[[\"2024-01-02\",\"1.2.3\",\"500m\",\"10\",\"-\",\".\"]]"},
+        {"[yes, Off, y, ~, null, '', 'yes', !!str 5]",
+         "[[true,false,true,null,null,\"\",\"yes\",\"5\"]]"},
+        {"[0755, 0x1F, 0b11, 0o17, 1_000, -3, 1.5, 1.0, 1e3]",
+         "[[493,31,3,15,1000,-3,1.5,1,1000]]"},
+        {"[2024-01-02, 1.2.3, 500m, '10', -, .]",
+         "[[\"2024-01-02\",\"1.2.3\",\"500m\",\"10\",\"-\",\".\"]]"},
         {"{80: a, on: b}", "[{\"80\":\"a\",\"true\":\"b\"}]"},
-        {"a: &x {p: 1, q: 2}\nb: {q: 3, <<: *x}", "[{\"a\":{\"p\":1,\"q\":2},\"b\":{\"p\":1,\"q\":3}}]"},
+        {"a: &x {p: 1, q: 2}\nb: {q: 3, <<: *x}",
+         "[{\"a\":{\"p\":1,\"q\":2},\"b\":{\"p\":1,\"q\":3}}]"},
         {"---\n# nothing\n---\na: 1\n---\nb: 2\n", "[{\"a\":1},{\"b\":2}]"},
-        {"\xef\xbb\xbf" "a: |\r\n  x\r\n  y\r\n", "[{\"a\":\"x\\ny\\n\"}]"},
+        {"\xef\xbb\xbf"
+         "a: |\r\n  x\r\n  y\r\n",
+         "[{\"a\":\"x\\ny\\n\"}]"},
         {"", "[]"},
     };
     for (size_t i = 0; i < countof(rows); i++) {
@@ -59,8 +65,9 @@ static void test_depth_and_aliases_are_bounded(void **state)
 
 static void test_what_is_written_reads_back(void **state)
 {
-    json_auto_t *value = unit_yaml("{b: ['yes', '1', '', '~', '0x1', ' x', 'a: b', \"two\\nlines\\n\", \"\\t\", é],"
-                                   " a: {'<<': 1.5, 'n': null, e: {}, l: [], t: true}}");
+    json_auto_t *value =
+        unit_yaml("{b: ['yes', '1', '', '~', '0x1', ' x', 'a: b', \"two\\nlines\\n\", \"\\t\", é],"
+                  " a: {'<<': 1.5, 'n': null, e: {}, l: [], t: true}}");
     scoped(buf_fini) struct buf text = {0};
     yaml_write(&text, value);
     assert_true(slice_has_prefix(buf_slice(&text), SLICE("a:\n")));

@@ -33,15 +33,18 @@ static void test_durations(void **state)
     static const struct {
         const char *text, *printed; /* NULL: refused */
     } rows[] = {
-        {"0", "0s"}, {"300ms", "300ms"}, {"1.5h", "1h30m0s"}, {"-2m30s", "-2m30s"}, {"90s", "1m30s"},
-        {".25s", "250ms"}, {"1500us", "1ms"}, {"1s1ms", "1.001s"}, {"", NULL}, {"5", NULL}, {"s", NULL},
-        {"1d", NULL}, {"1 s", NULL}, {"9999999999h", NULL}, {"99999999999999999999ns", NULL},
+        {"0", "0s"},          {"300ms", "300ms"},    {"1.5h", "1h30m0s"},
+        {"-2m30s", "-2m30s"}, {"90s", "1m30s"},      {".25s", "250ms"},
+        {"1500us", "1ms"},    {"1s1ms", "1.001s"},   {"", NULL},
+        {"5", NULL},          {"s", NULL},           {"1d", NULL},
+        {"1 s", NULL},        {"9999999999h", NULL}, {"99999999999999999999ns", NULL},
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(err_fini) struct err err = {0};
         int64_t ms = 0;
         bool ok = duration_parse(rows[i].text, &ms, &err);
-        if (ok != (rows[i].printed != NULL) || (ok && strcmp(duration_format(ms).text, rows[i].printed) != 0))
+        if (ok != (rows[i].printed != NULL) ||
+            (ok && strcmp(duration_format(ms).text, rows[i].printed) != 0))
             fail_msg("\"%s\": %s", rows[i].text, ok ? duration_format(ms).text : err.message);
     }
 }
@@ -52,8 +55,16 @@ static void test_ages(void **state)
         int64_t seconds;
         const char *text;
     } rows[] = {
-        {-5, "0s"}, {119, "119s"}, {120, "2m"}, {200, "3m20s"}, {601, "10m"}, {3 * 3600 + 60, "3h1m"},
-        {47 * 3600, "47h"}, {49 * 3600, "2d1h"}, {400 * 86400, "400d"}, {800 * 86400, "2y70d"},
+        {-5, "0s"},
+        {119, "119s"},
+        {120, "2m"},
+        {200, "3m20s"},
+        {601, "10m"},
+        {3 * 3600 + 60, "3h1m"},
+        {47 * 3600, "47h"},
+        {49 * 3600, "2d1h"},
+        {400 * 86400, "400d"},
+        {800 * 86400, "2y70d"},
     };
     for (size_t i = 0; i < countof(rows); i++)
         assert_string_equal(duration_format_age(rows[i].seconds * 1000).text, rows[i].text);
