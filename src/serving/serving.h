@@ -14,4 +14,8 @@ struct serving_options {
 };
 
 struct serving *serving_new(struct cluster *cluster, const struct serving_options *options);
+/* Takes NULL. */
 void serving_free(struct serving *serving);
+
+/* The image store has gained an image: Revisions that lack theirs look again at once. */
+void serving_images_changed(struct serving *serving);

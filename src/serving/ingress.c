@@ -1,0 +1,161 @@
+#include "serving/ingress.h"
+
+#include "api/keys.h"
+#include "api/names.h"
+#include "api/object.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "serving/child.h"
+#include "serving/rollout.h"
+#include "serving/traffic.h"
+
+#define HEADER_TAG "Knative-Serving-Tag"
+
+static json_t *ingress_new(const json_t *owner, const char *name, const struct config *config)
+{
+    const json_t *annotations = obj_annotations(owner);
+    json_t *ingress = child_new(KIND_INGRESS, name, owner, NULL);
+    obj_set_annotation(ingress, ANNOTATION_INGRESS_CLASS,
+                       config_ingress_class(config, annotations));
+    enum http_protocol protocol = config_http_protocol(config, annotations);
+    if (protocol != HTTP_PROTOCOL_DISABLED)
+        obj_set_str(ingress, "spec.httpOption",
+                    protocol == HTTP_PROTOCOL_REDIRECTED ? "Redirected" : "Enabled");
+    return ingress;
+}
+
+/* Takes `hosts` and `paths`. */
+static void add_rule(json_t *ingress, const char *visibility, json_t *hosts, json_t *paths)
+{
+    json_array_append_new(obj_ensure_array(ingress, "spec.rules"),
+                          json_pack("{s:o, s:s, s:{s:o}}", "hosts", hosts, "visibility", visibility,
+                                    "http", "paths", paths));
+}
+
+/* Takes `headers`. */
+static json_t *split_new(const char *ns, const char *service, int64_t port, int64_t percent,
+                         json_t *headers)
+{
+    return json_pack("{s:s, s:s, s:I, s:I, s:o}", "serviceNamespace", ns, "serviceName", service,
+                     "servicePort", (json_int_t)port, "percent", (json_int_t)percent,
+                     "appendHeaders", headers);
+}
+
+/* One split for each Revision that gets requests. */
+static json_t *path_for_tag(const char *ns, const struct ingress_plan *plan, const char *tag)
+{
+    json_auto_t *targets = rollout_targets(plan->rollout, plan->targets, tag);
+    json_auto_t *shares = json_array();
+    obj_each(target, targets)
+        if (obj_int(target, "percent", 0) > 0)
+            traffic_merge(shares,
+                          json_pack("{s:O, s:O}", "revisionName", obj_get(target, "revisionName"),
+                                    "percent", obj_get(target, "percent")));
+
+    json_t *splits = json_array();
+    obj_each(share, shares) {
+        const char *name = obj_str(share, "revisionName");
+        json_t *headers = json_pack("{s:s, s:s}", "Knative-Serving-Revision", name,
+                                    "Knative-Serving-Namespace", ns);
+        int64_t port = json_integer_value(json_object_get(plan->ports, name)) ?: 80;
+        json_array_append_new(splits,
+                              split_new(ns, name, port, obj_int(share, "percent", 0), headers));
+    }
+    return json_pack("{s:o}", "splits", splits);
+}
+
+static json_t *paths_for_host(const char *ns, const struct ingress_plan *plan, const char *tag,
+                              bool by_header)
+{
+    json_t *paths = json_array(), *own = path_for_tag(ns, plan, tag);
+    if (by_header && *tag) {
+        obj_set_str(own, "appendHeaders." HEADER_TAG, tag);
+    } else if (by_header) {
+        obj_set_str(own, "appendHeaders.Knative-Serving-Default-Route", "true");
+        for (size_t i = 1; i < json_array_size(plan->hosts); i++) {
+            const char *other = obj_str(json_array_get(plan->hosts, i), "tag");
+            json_t *path = path_for_tag(ns, plan, other);
+            obj_set_str(path, "headers." HEADER_TAG ".exact", other);
+            json_array_append_new(paths, path);
+        }
+    }
+    json_array_append_new(paths, own);
+    return paths;
+}
+
+static void annotate_json(json_t *ingress, const char *key, const json_t *value)
+{
+    scoped(free_drop) char *text = obj_dump(value);
+    obj_set_annotation(ingress, key, text);
+}
+
+json_t *ingress_for_route(const json_t *route, const struct config *config,
+                          const struct ingress_plan *plan)
+{
+    const char *ns = obj_namespace(route);
+    json_t *ingress = ingress_new(route, obj_name(route), config);
+    obj_set_label(ingress, LABEL_ROUTE, obj_name(route));
+    obj_set_label(ingress, LABEL_ROUTE_NAMESPACE, ns);
+    annotate_json(ingress, ANNOTATION_ROLLOUT, plan->rollout);
+
+    json_auto_t *tag_hosts = json_object();
+    obj_each(host, plan->hosts) {
+        const char *tag = obj_str(host, "tag"), *name = obj_str(host, "name");
+        const char *local = obj_str(host, "local"), *external = obj_str(host, "external");
+        json_auto_t *paths =
+            paths_for_host(ns, plan, tag, config->features.on[FEATURE_TAG_HEADER_ROUTING]);
+        add_rule(ingress, "ClusterLocal",
+                 json_pack("[o, o, s]", json_sprintf("%s.%s", name, ns),
+                           json_sprintf("%s.%s.svc", name, ns), local),
+                 json_deep_copy(paths));
+        if (external)
+            add_rule(ingress, "ExternalIP", json_pack("[s]", external), take(paths));
+        if (*tag)
+            json_object_set_new(tag_hosts, tag, json_pack("[s, s*]", local, external));
+    }
+    if (json_object_size(tag_hosts))
+        annotate_json(ingress, ANNOTATION_TAG_TO_HOST, tag_hosts);
+    return ingress;
+}
+
+json_t *ingress_for_mapping(const json_t *mapping, const struct config *config, const char *backend)
+{
+    const char *ns = obj_namespace(mapping), *host = obj_name(mapping);
+    json_t *ingress = ingress_new(mapping, child_name(host, "").text, config);
+    obj_set_label(ingress, LABEL_DOMAIN_MAPPING_UID, obj_uid(mapping));
+    obj_set_label(ingress, LABEL_DOMAIN_MAPPING_NAMESPACE, ns);
+    json_t *split = split_new(ns, backend, 80, 100, json_pack("{s:s}", "K-Original-Host", host));
+    add_rule(ingress, "ExternalIP", json_pack("[s]", host),
+             json_pack("[{s:o, s:[o]}]", "rewriteHost",
+                       json_sprintf("%s.%s." CLUSTER_SERVICE_DOMAIN, backend, ns), "splits",
+                       split));
+    return ingress;
+}
+
+bool ingress_drop_external(json_t *ingress)
+{
+    json_t *rules = obj_get(ingress, "spec.rules");
+    size_t count = json_array_size(rules);
+    for (size_t i = count; i-- > 0;)
+        if (!text_eq(obj_str(json_array_get(rules, i), "visibility"), "ClusterLocal"))
+            json_array_remove(rules, i);
+    return json_array_size(rules) != count;
+}
+
+void ingress_follow(const struct conditions *set, const json_t *ingress)
+{
+    if (obj_observed(ingress) && condition_get(ingress, CONDITION_READY))
+        conditions_propagate(set, INGRESS_READY, ingress, CONDITION_READY);
+    else
+        conditions_mark_unknown(set, INGRESS_READY, "IngressNotConfigured",
+                                "The gateway has not taken up the Ingress yet.");
+}
+
+void ingress_mark_no_tls(const struct conditions *set, const struct config *config)
+{
+    bool wanted = config_external_domain_tls(config, obj_annotations(set->object)) ||
+                  obj_get(set->object, "spec.tls");
+    conditions_mark(set, CERTIFICATE_PROVISIONED, CONDITION_TRUE, "TLSNotEnabled",
+                    wanted ? "knap serves this host over plain HTTP only"
+                           : "external-domain-tls is not enabled");
+}

@@ -1,0 +1,119 @@
+#include "serving/pod_fault.h"
+
+#include <inttypes.h>
+
+#include "api/condition.h"
+#include "api/object.h"
+#include "base/alloc.h"
+#include "base/text.h"
+
+/* Keeps the weightier of the two. */
+static printf_like(4, 5) void offer(struct pod_fault *fault, enum pod_fault_kind kind,
+                                    const char *reason, const char *fmt, ...)
+{
+    if (kind <= fault->kind)
+        return;
+    pod_fault_fini(fault);
+    va_list args;
+    va_start(args, fmt);
+    *fault = (struct pod_fault){kind, xstrdup(reason), xvasprintf(fmt, args)};
+    va_end(args);
+}
+
+static bool mentions(const char *message, const char *const *phrases)
+{
+    for (; *phrases; phrases++)
+        if (strcasestr(message, *phrases))
+            return true;
+    return false;
+}
+
+static void offer_exit(struct pod_fault *fault, const json_t *container, const json_t *terminated)
+{
+    int64_t code = obj_int(terminated, "exitCode", 0);
+    scoped(free_drop) char *reason = xasprintf("ExitCode%" PRId64, code);
+    scoped(buf_fini) struct buf how = {0};
+    if (text_eq(obj_str(terminated, "reason"), "OOMKilled")) {
+        const char *limit = obj_str(container, "resources.limits.memory");
+        buf_add_text(&how, "was killed for lack of memory (OOMKilled)");
+        if (limit)
+            buf_printf(&how, "; raise its limit of %s", limit);
+    } else {
+        buf_printf(&how, "exited with code %" PRId64, code);
+    }
+    struct slice output = slice_trim(slice_of(obj_str(terminated, "message")));
+    offer(fault, POD_FAULT_CONTAINER, reason, "Container \"%s\" %s%s%.*s",
+          obj_str(container, "name") ?: "", how.data, output.len ? ": " : ".", SLICE_ARG(output));
+}
+
+static void offer_wait(struct pod_fault *fault, const json_t *container, const json_t *waiting)
+{
+    static const char *const usual[] = {"", "ContainerCreating", "PodInitializing", NULL};
+    static const char *const pulling[] = {"ErrImagePull", "ImagePullBackOff", NULL};
+    static const char *const no_image[] = {"ErrImageNeverPull", "InvalidImageName", NULL};
+    /* A Pod's status tells a missing image from an outage only in words. */
+    static const char *const refusals[] = {"not found",   "unauthorized", "denied", "answers 401",
+                                           "answers 403", "answers 404",  NULL};
+
+    const char *reason = obj_str(waiting, "reason") ?: "";
+    const char *message = obj_str(waiting, "message") ?: reason;
+    const char *image = obj_str(container, "image") ?: "";
+    if (text_in(reason, no_image) || (text_in(reason, pulling) && mentions(message, refusals)))
+        offer(fault, POD_FAULT_CONTAINER, "ContainerMissing", "Unable to fetch image \"%s\": %s",
+              image, message);
+    else if (text_in(reason, pulling))
+        offer(fault, POD_FAULT_PASSING, "ErrImagePull", "Unable to fetch image \"%s\": %s", image,
+              message);
+    else if (!text_in(reason, usual))
+        offer(fault, POD_FAULT_RESOURCES, reason, "%s", message);
+}
+
+static void offer_containers(struct pod_fault *fault, const json_t *containers,
+                             const json_t *statuses, bool init)
+{
+    obj_each(status, statuses) {
+        const json_t *container = obj_find(containers, "name", obj_str(status, "name"));
+        const json_t *terminated =
+            obj_get(status, "state.terminated") ?: obj_get(status, "lastState.terminated");
+        if (obj_bool(status, "ready", false) ||
+            (init && terminated && obj_int(terminated, "exitCode", 0) == 0))
+            continue;
+        if (terminated)
+            offer_exit(fault, container, terminated);
+        offer_wait(fault, container, obj_get(status, "state.waiting"));
+    }
+}
+
+struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable)
+{
+    static const char *const shortages[] = {"Insufficient", "Too many pods", NULL};
+    struct pod_fault fault = {0};
+    if (obj_deleting(pod) || condition_is_true(pod, CONDITION_READY))
+        return fault;
+
+    if (condition_is_false(pod, "PodScheduled")) {
+        const char *message = condition_message(pod, "PodScheduled");
+        bool passing = always_schedulable || (mentions(message, shortages) &&
+                                              !strstr(message, "The whole machine has only"));
+        offer(&fault, passing ? POD_FAULT_PASSING : POD_FAULT_RESOURCES,
+              condition_reason(pod, "PodScheduled"), "%s", message);
+    }
+    offer_containers(&fault, obj_get(pod, "spec.initContainers"),
+                     obj_get(pod, "status.initContainerStatuses"), true);
+    offer_containers(&fault, obj_get(pod, "spec.containers"),
+                     obj_get(pod, "status.containerStatuses"), false);
+
+    const char *message = condition_message(pod, CONDITION_READY);
+    if (text_eq(condition_reason(pod, CONDITION_READY), "PortMismatch"))
+        offer(&fault, POD_FAULT_CONTAINER, "PortMismatch", "%s", message);
+    else if (strcasestr(message, "probe"))
+        offer(&fault, POD_FAULT_STARTING, "Deploying", "%s", message);
+    return fault;
+}
+
+void pod_fault_fini(struct pod_fault *fault)
+{
+    free(fault->reason);
+    free(fault->message);
+    *fault = (struct pod_fault){0};
+}

@@ -1,0 +1,295 @@
+/* revision.c: runs a Revision, and says how it fares.
+ *
+ * A Revision is Ready once its initial scale has been reached, and stays so without pods. A fault
+ * counts while no pod is ready. A False condition outlives the pod that showed it, so that the
+ * cause can be read after scale to zero; only a ready pod clears it. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "serving/child.h"
+#include "serving/digests.h"
+#include "serving/pod_fault.h"
+#include "serving/reconcilers.h"
+#include "serving/revision_children.h"
+
+#define RESOURCES_AVAILABLE "ResourcesAvailable"
+#define CONTAINER_HEALTHY "ContainerHealthy"
+#define ACTIVE "Active"
+
+static const char *const dependents[] = {RESOURCES_AVAILABLE, CONTAINER_HEALTHY, NULL};
+
+/* What the children report. */
+struct progress {
+    bool initialized; /* the initial scale was reached at some time */
+    bool overdue;     /* it was not, and the time is up */
+    bool serving;     /* a pod is ready now */
+    struct pod_fault fault;
+};
+
+static void progress_fini(struct progress *progress)
+{
+    pod_fault_fini(&progress->fault);
+}
+
+static struct pod_fault worst_fault(struct pass *pass, const json_t *revision,
+                                    const json_t *deployment)
+{
+    if (condition_is_true(deployment, "ReplicaFailure"))
+        return (struct pod_fault){POD_FAULT_RESOURCES,
+                                  xstrdup(condition_reason(deployment, "ReplicaFailure")),
+                                  xstrdup(condition_message(deployment, "ReplicaFailure"))};
+
+    struct pod_fault worst = {0};
+    json_auto_t *pods = cluster_list_labeled(pass->cluster, KIND_POD, pass->ns, LABEL_REVISION_UID,
+                                             obj_uid(revision));
+    obj_each(pod, pods) {
+        struct pod_fault fault =
+            pod_fault_of(pod, pass->config->deployment.pod_is_always_schedulable);
+        if (fault.kind > worst.kind) {
+            pod_fault_fini(&worst);
+            worst = fault;
+        } else {
+            pod_fault_fini(&fault);
+        }
+    }
+    return worst;
+}
+
+static struct progress read_progress(struct pass *pass, const json_t *revision,
+                                     const json_t *deployment, const json_t *autoscaler)
+{
+    struct progress progress = {
+        .initialized = condition_is_true(autoscaler, "ScaleTargetInitialized"),
+        .serving = obj_int(deployment, "status.readyReplicas", 0) > 0,
+    };
+    progress.overdue =
+        !progress.initialized &&
+        (text_eq(condition_reason(autoscaler, ACTIVE), "TimedOut") ||
+         text_eq(condition_reason(deployment, "Progressing"), "ProgressDeadlineExceeded"));
+    if (!progress.initialized || !progress.serving)
+        progress.fault = worst_fault(pass, revision, deployment);
+    /* Every wake-up passes through a probe that does not pass yet. */
+    if (progress.initialized && progress.fault.kind == POD_FAULT_STARTING)
+        pod_fault_fini(&progress.fault);
+    return progress;
+}
+
+static void mark_sound(const struct conditions *set, const char *type, bool proven)
+{
+    if (proven)
+        conditions_mark_true(set, type);
+    else
+        conditions_mark(set, type, CONDITION_UNKNOWN, "Deploying", NULL);
+}
+
+static void mark_overdue(const struct conditions *set, const struct pod_fault *fault)
+{
+    /* The pods may be gone by now, and the condition then holds the last that was heard of them. */
+    scoped(free_drop) char *cause =
+        xstrdup(fault->message ?: condition_message(set->object, RESOURCES_AVAILABLE));
+    conditions_mark_false(set, RESOURCES_AVAILABLE, "ProgressDeadlineExceeded",
+                          "Initial scale was never achieved%s%s", *cause ? ": " : "", cause);
+}
+
+/* Ready copies one Unknown dependent, so both must name the cause. */
+static void mark_waiting(const struct conditions *set, const struct progress *progress)
+{
+    const struct pod_fault *fault = &progress->fault;
+    conditions_mark(set, RESOURCES_AVAILABLE, CONDITION_UNKNOWN, fault->reason, fault->message);
+    if (progress->initialized || progress->serving)
+        conditions_mark_true(set, CONTAINER_HEALTHY);
+    else
+        conditions_mark(set, CONTAINER_HEALTHY, CONDITION_UNKNOWN, fault->reason, fault->message);
+}
+
+/* Whether a pod, or the deadline, has turned the condition False. The other causes have been ruled
+ * out again by the time this is asked. */
+static bool has_failed(const json_t *revision, const char *type)
+{
+    static const char *const ruled_out[] = {"NotOwned", "ChildRefused", NULL};
+    return condition_is_false(revision, type) &&
+           !text_in(condition_reason(revision, type), ruled_out);
+}
+
+static void mark_progress(const struct conditions *set, const struct progress *progress)
+{
+    const struct pod_fault *fault = &progress->fault;
+    bool healthy = progress->initialized || progress->serving;
+    bool failed =
+        has_failed(set->object, RESOURCES_AVAILABLE) || has_failed(set->object, CONTAINER_HEALTHY);
+
+    if (fault->kind == POD_FAULT_CONTAINER && !progress->serving) {
+        conditions_mark(set, CONTAINER_HEALTHY, CONDITION_FALSE, fault->reason, fault->message);
+        mark_sound(set, RESOURCES_AVAILABLE, progress->initialized);
+    } else if (fault->kind == POD_FAULT_RESOURCES && !progress->serving) {
+        conditions_mark(set, RESOURCES_AVAILABLE, CONDITION_FALSE, fault->reason, fault->message);
+        mark_sound(set, CONTAINER_HEALTHY, healthy);
+    } else if (failed && (!progress->serving || progress->overdue)) {
+        return;
+    } else if (progress->overdue) {
+        mark_overdue(set, fault);
+        mark_sound(set, CONTAINER_HEALTHY, healthy);
+    } else if (fault->kind != POD_FAULT_NONE) {
+        mark_waiting(set, progress);
+    } else {
+        mark_sound(set, RESOURCES_AVAILABLE, progress->initialized);
+        mark_sound(set, CONTAINER_HEALTHY, healthy);
+    }
+}
+
+static void copy_scale(json_t *revision, const char *path, int64_t scale)
+{
+    obj_set(revision, path, scale >= 0 ? json_integer(scale) : NULL);
+}
+
+static void follow_autoscaler(const struct conditions *set, const json_t *autoscaler)
+{
+    copy_scale(set->object, "status.actualReplicas", obj_int(autoscaler, "status.actualScale", -1));
+    copy_scale(set->object, "status.desiredReplicas",
+               obj_int(autoscaler, "status.desiredScale", -1));
+    if (condition_get(autoscaler, ACTIVE))
+        conditions_propagate(set, ACTIVE, autoscaler, ACTIVE);
+    else
+        mark_sound(set, ACTIVE, false);
+}
+
+/* An unreachable Revision loses its min-scale. One that has served keeps it through a fault, and so
+ * comes back by itself when, say, its database does. */
+static const char *reachability(const json_t *revision, const struct progress *progress)
+{
+    const char *state = obj_label(revision, LABEL_ROUTING_STATE);
+    if (text_eq(state, ROUTING_STATE_RESERVE) || (condition_is_false(revision, CONDITION_READY) &&
+                                                  !progress->initialized && !progress->serving))
+        return "Unreachable";
+    return text_eq(state, ROUTING_STATE_ACTIVE) ? "Reachable" : NULL;
+}
+
+static bool apply_autoscaler(struct pass *pass, const struct conditions *set,
+                             const struct progress *progress, struct err *err)
+{
+    /* Admission fills these in, and a later change of the default must not move a Revision. */
+    const char *keep[3] = {0};
+    size_t kept = 0;
+    if (!obj_annotation(set->object, ANNOTATION_AUTOSCALER_CLASS)) {
+        keep[kept++] = "metadata.annotations." ANNOTATION_AUTOSCALER_CLASS;
+        if (!obj_annotation(set->object, ANNOTATION_AUTOSCALER_METRIC))
+            keep[kept] = "metadata.annotations." ANNOTATION_AUTOSCALER_METRIC;
+    }
+    json_auto_t *want =
+        revision_desired_autoscaler(set->object, reachability(set->object, progress));
+    json_auto_t *autoscaler = child_apply(pass, set, RESOURCES_AVAILABLE, want, keep, err);
+    return autoscaler != NULL;
+}
+
+static bool apply_images(struct pass *pass, const json_t *revision, struct err *err)
+{
+    json_auto_t *images = revision_desired_images(revision);
+    obj_each(image, images) {
+        if (cluster_has(pass->cluster, KIND_IMAGE, pass->ns, obj_name(image)))
+            continue;
+        json_auto_t *stored = pass_apply_child(pass, revision, KIND_IMAGE, image, NULL, err);
+        if (!stored)
+            return false;
+    }
+    return true;
+}
+
+static bool run(struct pass *pass, const struct conditions *set, struct err *err)
+{
+    static const char *const keep[] = {
+        "spec.replicas", "metadata.annotations.deployment.kubernetes.io/revision", NULL};
+    json_t *revision = set->object;
+    json_auto_t *autoscaler = cluster_get(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, pass->name);
+    if (autoscaler && !obj_controlled_by(autoscaler, revision))
+        return child_check_owner(pass, set, RESOURCES_AVAILABLE, KIND_POD_AUTOSCALER, pass->name,
+                                 err);
+    json_auto_t *want = revision_desired_deployment(revision, pass->config);
+    json_auto_t *deployment = child_apply(pass, set, RESOURCES_AVAILABLE, want, keep, err);
+    if (!deployment)
+        return false;
+
+    /* No pod has had a say yet, so a failure is that of an image which has since turned up. */
+    if (!autoscaler && condition_is_false(revision, CONTAINER_HEALTHY))
+        mark_sound(set, CONTAINER_HEALTHY, false);
+
+    scoped(progress_fini) struct progress progress =
+        read_progress(pass, revision, deployment, autoscaler);
+    mark_progress(set, &progress);
+    follow_autoscaler(set, autoscaler);
+    return apply_autoscaler(pass, set, &progress, err) && apply_images(pass, revision, err);
+}
+
+static void set_log_url(json_t *revision, const char *template)
+{
+    static const char variable[] = "${REVISION_UID}";
+    scoped(buf_fini) struct buf url = {0};
+    for (const char *at; (at = strstr(template, variable)); template = at + strlen(variable)) {
+        buf_add(&url, template, (size_t)(at - template));
+        buf_add_text(&url, obj_uid(revision));
+    }
+    buf_add_text(&url, template);
+    obj_set_str(revision, "status.logUrl", url.len ? url.data : NULL);
+}
+
+static void mark_resolving(const struct conditions *set, const char *cause)
+{
+    conditions_mark(set, RESOURCES_AVAILABLE, CONDITION_UNKNOWN, "ResolvingDigests", cause);
+}
+
+static bool reconcile(struct pass *pass, json_t *revision, struct err *err)
+{
+    const struct serving *serving = pass->context;
+    const struct conditions set = {revision, dependents, pass->now_ms};
+    set_log_url(revision, pass->config->observability.revision_url_template);
+
+    const char *cause = NULL;
+    switch (digests_pin(serving->digests, pass, revision, &cause)) {
+    case DIGESTS_PINNED:
+        return run(pass, &set, err);
+    case DIGESTS_MISSING:
+        conditions_mark(&set, CONTAINER_HEALTHY, CONDITION_FALSE, "ContainerMissing", cause);
+        mark_resolving(&set, NULL);
+        break;
+    case DIGESTS_PENDING:
+        /* After a restart, what was known before stands until there is a new answer. */
+        if (obj_observed(revision))
+            break;
+        __attribute__((fallthrough));
+    case DIGESTS_DELAYED:
+        conditions_mark(&set, CONTAINER_HEALTHY, CONDITION_UNKNOWN, "ResolvingDigests", cause);
+        mark_resolving(&set, cause);
+        break;
+    }
+    return true;
+}
+
+static void gone(struct pass *pass)
+{
+    const struct serving *serving = pass->context;
+    digests_forget(serving->digests, pass->ns, pass->name);
+}
+
+/* A Pod that starts and stops without trouble is no news: the Deployment counts those. */
+static void on_pod(struct controller *controller, void *context,
+                   const struct cluster_change *change)
+{
+    (void)context;
+    const char *name = obj_label(change->after ?: change->before, LABEL_REVISION);
+    if (!name)
+        return;
+    scoped(pod_fault_fini) struct pod_fault before = pod_fault_of(change->before, false);
+    scoped(pod_fault_fini) struct pod_fault after = pod_fault_of(change->after, false);
+    if (before.kind != after.kind || !text_eq(before.message, after.message))
+        controller_enqueue(controller, change->ns, name);
+}
+
+const struct controller_type revision_controller = {
+    .name = "revision",
+    .kind = KIND_REVISION,
+    .reconcile = reconcile,
+    .conditions = true,
+    .dependents = dependents,
+    .gone = gone,
+    .resync_on_config = true,
+    .owns = CONTROLLER_OWNS(KIND_DEPLOYMENT, KIND_POD_AUTOSCALER, KIND_IMAGE),
+    .watches = CONTROLLER_WATCHES({KIND_POD, .map = on_pod}),
+};
