@@ -1,0 +1,125 @@
+/* conn.h: a TCP connection, with or without TLS, under a protocol. Private to this folder.
+ *
+ * It polls its own socket, level-triggered, and reads once for each event. Output gathers in `out`
+ * and is written once at the end of the loop's turn. So a small exchange costs one read and one
+ * write, and the polled events change only under backpressure.
+ *
+ * A connection's memory, and its protocol's, lasts until the loop's close phase, so code that has
+ * called out only needs to check conn_alive. */
+#pragma once
+
+#include "http/block.h"
+#include "http/stream.h"
+
+enum {
+    /* A sender is told to stop at the first, and to go on below the second. */
+    HIGH_WATER = 64 * 1024,
+    LOW_WATER = 16 * 1024,
+};
+
+struct conn;
+struct tls_context;
+struct tls_session;
+
+/* `input` and `eof` are required. Only `input`, `eof` and `opened` may run an owner's callbacks. */
+struct conn_ops {
+    void (*opened)(struct conn *conn);
+    /* Returns how much it used. The rest is offered again with more, or after conn_reoffer. */
+    size_t (*input)(struct conn *conn, struct slice input);
+    void (*eof)(struct conn *conn);
+    /* The last chance to add to `out` before a write. */
+    void (*produce)(struct conn *conn);
+    /* After a write, if less than LOW_WATER is left. */
+    void (*drained)(struct conn *conn);
+    /* The server drains, or the pool was freed. */
+    void (*retire)(struct conn *conn);
+    void (*timed_out)(struct conn *conn);
+    void (*failed)(struct conn *conn, enum http_error error, const char *message);
+    void (*free)(struct conn *conn);
+};
+
+enum conn_state {
+    CONN_CONNECTING,
+    CONN_HANDSHAKING,
+    CONN_OPEN,
+    CONN_FINISHING, /* the protocol is done, and hears nothing more */
+    CONN_DEAD,
+};
+
+/* What follows the last byte. */
+enum conn_ending {
+    CONN_CLOSE,
+    /* Closing with unread input resets the connection, which can destroy the last response. So
+     * this half-closes, and discards input for a short while (RFC 9112, section 9.6). */
+    CONN_LINGER,
+    CONN_RESET,
+};
+
+struct conn {
+    struct http_loop *loop;
+    const struct conn_ops *ops;
+    void *protocol;
+    enum conn_state state;
+    enum conn_ending ending;
+
+    int fd, polled;
+    int write_errno;
+    bool client, was_open, paused, reoffer, got_eof, wants_shutdown, did_shutdown;
+    /* A half-close is not a farewell, and input is read to its end even after a write failed. */
+    bool duplex;
+
+    struct queue in, out;
+    uint64_t sent, sent_before_eof;
+    struct tls_session *tls;
+    struct task task;
+
+    struct timeout timeout; /* the protocol's, and then the lingering */
+    struct timeout stall;
+    struct timeout_queue *stall_queue; /* bounds a write that makes no progress; may be NULL */
+
+    void *owner;
+    void (*closed)(struct conn *conn); /* tells the owner */
+    struct list owner_link, loop_link;
+    union address peer;
+    uv_poll_t poll;
+};
+
+/* Takes `fd`. Returns NULL if the loop cannot poll it. */
+struct conn *conn_accept(struct http_loop *loop, int fd, const union address *peer,
+                         struct tls_context *tls);
+
+/* Any failure comes later, through the ops. `alpn` is in wire format. */
+struct conn *conn_connect(struct http_loop *loop, const union address *peer,
+                          struct tls_context *tls, const char *server_name, struct slice alpn);
+
+/* Whether the protocol is still in charge. */
+static inline bool conn_alive(const struct conn *conn)
+{
+    return conn->state <= CONN_OPEN;
+}
+
+/* Has `out` written at the end of the turn. */
+static inline void conn_flush(struct conn *conn)
+{
+    if (conn->state != CONN_DEAD)
+        task_post(&conn->task, conn->loop);
+}
+
+void conn_write(struct conn *conn, struct slice data);
+size_t conn_backlog(const struct conn *conn);
+
+void conn_pause(struct conn *conn, bool paused);
+void conn_reoffer(struct conn *conn);
+bool conn_has_input(const struct conn *conn);
+
+/* Whether it is certain that the peer acted on nothing written since `sent` was `mark`. */
+bool conn_unseen_since(const struct conn *conn, uint64_t mark);
+
+/* Half-closes once `out` is written. */
+void conn_shutdown(struct conn *conn);
+/* Ends the connection once `out` is written. The protocol must have let go of its streams. */
+void conn_finish(struct conn *conn, enum conn_ending ending);
+/* Closes at once, after telling the protocol. `message` must be static. */
+void conn_fail(struct conn *conn, enum http_error error, const char *message);
+/* Closes at once. The protocol must have let go of its streams. */
+void conn_close(struct conn *conn);

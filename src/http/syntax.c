@@ -1,0 +1,159 @@
+#include "http/syntax.h"
+
+enum {
+    TOKEN = 1,
+    HOST = 2,
+};
+
+static const uint8_t classes[256] = {
+    ['0' ... '9'] = TOKEN | HOST,
+    ['A' ... 'Z'] = TOKEN | HOST,
+    ['a' ... 'z'] = TOKEN | HOST,
+    ['!'] = TOKEN | HOST,
+    ['$'] = TOKEN | HOST,
+    ['%'] = TOKEN | HOST,
+    ['&'] = TOKEN | HOST,
+    ['\''] = TOKEN | HOST,
+    ['*'] = TOKEN | HOST,
+    ['+'] = TOKEN | HOST,
+    ['-'] = TOKEN | HOST,
+    ['.'] = TOKEN | HOST,
+    ['_'] = TOKEN | HOST,
+    ['~'] = TOKEN | HOST,
+    ['#'] = TOKEN,
+    ['^'] = TOKEN,
+    ['`'] = TOKEN,
+    ['|'] = TOKEN,
+    ['('] = HOST,
+    [')'] = HOST,
+    [','] = HOST,
+    [';'] = HOST,
+    ['='] = HOST,
+};
+
+static size_t class_span(struct slice text, uint8_t mask)
+{
+    size_t i = 0;
+    while (i < text.len && (classes[(uint8_t)text.data[i]] & mask))
+        i++;
+    return i;
+}
+
+size_t syntax_token_span(struct slice text)
+{
+    return class_span(text, TOKEN);
+}
+
+/* Whether any of eight bytes is below a space, or is DEL. */
+static bool has_control(const char *bytes)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    uint64_t del = word ^ (ones * 0x7f);
+    return (((word - ones * ' ') & ~word) | ((del - ones) & ~del)) & (ones * 0x80);
+}
+
+size_t syntax_value_span(struct slice text)
+{
+    size_t i = 0;
+    while (i + 8 <= text.len && !has_control(text.data + i))
+        i += 8;
+    for (; i < text.len; i++) {
+        uint8_t c = (uint8_t)text.data[i];
+        if ((c < ' ' && c != '\t') || c == 0x7f)
+            break;
+    }
+    return i;
+}
+
+/* Wider than RFC 3986, because real clients leave brackets, braces and UTF-8 unescaped. */
+size_t syntax_target_span(struct slice text)
+{
+    size_t i = 0;
+    while (i < text.len && (uint8_t)text.data[i] > ' ' && text.data[i] != 0x7f &&
+           text.data[i] != '#')
+        i++;
+    return i;
+}
+
+/* The length of a bracketed IPv6 address, or 0. */
+static size_t literal_span(struct slice text)
+{
+    size_t i = 1;
+    while (i < text.len && (text.data[i] == ':' || (classes[(uint8_t)text.data[i]] & HOST)))
+        i++;
+    return i > 1 && i < text.len && text.data[i] == ']' ? i + 1 : 0;
+}
+
+bool syntax_authority_valid(struct slice authority)
+{
+    size_t host = slice_has_prefix(authority, SLICE("[")) ? literal_span(authority)
+                                                          : class_span(authority, HOST);
+    if (host == 0 || (host < authority.len && authority.data[host] != ':'))
+        return false;
+    for (size_t i = host + 1; i < authority.len; i++)
+        if (authority.data[i] < '0' || authority.data[i] > '9')
+            return false;
+    return true;
+}
+
+bool syntax_request_valid(const struct http_head *head)
+{
+    if (head->method.len == 0 || syntax_token_span(head->method) != head->method.len)
+        return false;
+    if (slice_eq(head->target, SLICE("*")))
+        return slice_eq(head->method, SLICE("OPTIONS"));
+    return slice_has_prefix(head->target, SLICE("/")) &&
+           syntax_target_span(head->target) == head->target.len;
+}
+
+bool syntax_fields_valid(struct http_fields fields)
+{
+    for (size_t i = 0; i < fields.count; i++)
+        if (!http_field_valid(fields.items[i]))
+            return false;
+    return true;
+}
+
+bool syntax_expects_continue(const struct http_head *request)
+{
+    return http_list_has(http_fields_get(request->fields, SLICE("expect")), SLICE("100-continue"));
+}
+
+enum field_kind syntax_field_kind(const struct http_field *field)
+{
+    /* By the length of the name, which rules out most fields at once. */
+    static const struct {
+        const char *name;
+        enum field_kind kind;
+    } known[][2] = {
+        [2] = {{"te", FIELD_TE}},
+        [4] = {{"host", FIELD_HOST}, {"date", FIELD_DATE}},
+        [7] = {{"upgrade", FIELD_UPGRADE}, {"trailer", FIELD_TRAILER}},
+        [10] = {{"connection", FIELD_CONNECTION}, {"keep-alive", FIELD_HOP_BY_HOP}},
+        [14] = {{"content-length", FIELD_CONTENT_LENGTH}, {"http2-settings", FIELD_HOP_BY_HOP}},
+        [16] = {{"proxy-connection", FIELD_HOP_BY_HOP}},
+        [17] = {{"transfer-encoding", FIELD_TRANSFER_ENCODING}},
+    };
+    size_t len = field->name.len;
+    if (len >= countof(known))
+        return FIELD_OTHER;
+    for (size_t i = 0; i < countof(known[len]) && known[len][i].name; i++) {
+        if (!slice_eq_nocase(field->name, (struct slice){known[len][i].name, len}))
+            continue;
+        enum field_kind kind = known[len][i].kind;
+        return kind == FIELD_TE && slice_eq(field->value, SLICE("trailers")) ? FIELD_OTHER : kind;
+    }
+    return FIELD_OTHER;
+}
+
+struct slice syntax_number(char digits[20], uint64_t value, unsigned base)
+{
+    size_t start = 20;
+    do {
+        digits[--start] = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
+        value = base == 16 ? value / 16 : value / 10;
+    } while (value);
+    return (struct slice){digits + start, 20 - start};
+}
