@@ -64,35 +64,35 @@ void block_free_all(struct http_loop *loop)
             free(pop(loop, order));
 }
 
-char *queue_reserve(struct queue *queue, struct http_loop *loop, size_t size)
+char *fifo_reserve(struct fifo *fifo, struct http_loop *loop, size_t size)
 {
-    if (queue->data && size <= queue->cap - queue->end)
-        return queue->data + queue->end;
+    if (fifo->data && size <= fifo->cap - fifo->end)
+        return fifo->data + fifo->end;
 
-    struct slice held = queue_slice(queue);
-    struct queue next = {.cap = size_of(order_of(held.len + size))};
+    struct slice held = fifo_slice(fifo);
+    struct fifo next = {.cap = size_of(order_of(held.len + size))};
     next.data = block_new(loop, next.cap);
-    queue_commit(&next, put_slice(next.data, held));
-    queue_clear(queue, loop);
-    *queue = next;
-    return queue->data + queue->end;
+    fifo_commit(&next, put_slice(next.data, held));
+    fifo_clear(fifo, loop);
+    *fifo = next;
+    return fifo->data + fifo->end;
 }
 
-void queue_add(struct queue *queue, struct http_loop *loop, struct slice data)
+void fifo_add(struct fifo *fifo, struct http_loop *loop, struct slice data)
 {
     if (data.len)
-        queue_commit(queue, put_slice(queue_reserve(queue, loop, data.len), data));
+        fifo_commit(fifo, put_slice(fifo_reserve(fifo, loop, data.len), data));
 }
 
-void queue_consume(struct queue *queue, struct http_loop *loop, size_t size)
+void fifo_consume(struct fifo *fifo, struct http_loop *loop, size_t size)
 {
-    queue->start += size;
-    if (queue->start == queue->end)
-        queue_clear(queue, loop);
+    fifo->start += size;
+    if (fifo->start == fifo->end)
+        fifo_clear(fifo, loop);
 }
 
-void queue_clear(struct queue *queue, struct http_loop *loop)
+void fifo_clear(struct fifo *fifo, struct http_loop *loop)
 {
-    block_free(loop, queue->data, queue->cap);
-    *queue = (struct queue){0};
+    block_free(loop, fifo->data, fifo->cap);
+    *fifo = (struct fifo){0};
 }

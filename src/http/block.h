@@ -12,27 +12,27 @@ void block_free(struct http_loop *loop, void *block, size_t size);
 void block_free_all(struct http_loop *loop);
 
 /* Start from {0}. */
-struct queue {
+struct fifo {
     char *data;
     size_t start, end, cap;
 };
 
-static inline size_t queue_len(const struct queue *queue)
+static inline size_t fifo_len(const struct fifo *fifo)
 {
-    return queue->end - queue->start;
+    return fifo->end - fifo->start;
 }
 
-static inline struct slice queue_slice(const struct queue *queue)
+static inline struct slice fifo_slice(const struct fifo *fifo)
 {
-    return queue->data ? (struct slice){queue->data + queue->start, queue_len(queue)} : SLICE("");
+    return fifo->data ? (struct slice){fifo->data + fifo->start, fifo_len(fifo)} : SLICE("");
 }
 
-/* Makes room for `size` more bytes and returns where they go; queue_commit takes their end. */
-char *queue_reserve(struct queue *queue, struct http_loop *loop, size_t size);
+/* Makes room for `size` more bytes and returns where they go; fifo_commit takes their end. */
+char *fifo_reserve(struct fifo *fifo, struct http_loop *loop, size_t size);
 
-static inline void queue_commit(struct queue *queue, const char *end)
+static inline void fifo_commit(struct fifo *fifo, const char *end)
 {
-    queue->end = (size_t)(end - queue->data);
+    fifo->end = (size_t)(end - fifo->data);
 }
 
 /* Copies `text` to `at` and returns its end. */
@@ -41,6 +41,6 @@ static inline char *put_slice(char *at, struct slice text)
     return text.len ? mempcpy(at, text.data, text.len) : at;
 }
 
-void queue_add(struct queue *queue, struct http_loop *loop, struct slice data);
-void queue_consume(struct queue *queue, struct http_loop *loop, size_t size);
-void queue_clear(struct queue *queue, struct http_loop *loop);
+void fifo_add(struct fifo *fifo, struct http_loop *loop, struct slice data);
+void fifo_consume(struct fifo *fifo, struct http_loop *loop, size_t size);
+void fifo_clear(struct fifo *fifo, struct http_loop *loop);

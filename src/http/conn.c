@@ -17,8 +17,8 @@ static void release(struct conn *conn)
     if (conn->ops && conn->ops->free)
         conn->ops->free(conn);
     tls_session_free(conn->tls);
-    queue_clear(&conn->in, loop);
-    queue_clear(&conn->out, loop);
+    fifo_clear(&conn->in, loop);
+    fifo_clear(&conn->out, loop);
     free(conn);
     loop_unref(loop);
 }
@@ -72,20 +72,20 @@ static void fail_errno(struct conn *conn, int code)
 }
 
 /* The bytes as they go on the wire. */
-static struct queue *wire_queue(struct conn *conn)
+static struct fifo *wire_fifo(struct conn *conn)
 {
     return conn->tls ? tls_session_output(conn->tls) : &conn->out;
 }
 
 size_t conn_backlog(const struct conn *conn)
 {
-    return queue_len(&conn->out) + (conn->tls ? queue_len(tls_session_output(conn->tls)) : 0);
+    return fifo_len(&conn->out) + (conn->tls ? fifo_len(tls_session_output(conn->tls)) : 0);
 }
 
 static void update_polling(struct conn *conn)
 {
     int events = 0;
-    if (conn->state == CONN_CONNECTING || queue_len(wire_queue(conn)))
+    if (conn->state == CONN_CONNECTING || fifo_len(wire_fifo(conn)))
         events |= UV_WRITABLE;
     if (conn->state != CONN_CONNECTING && !conn->got_eof) {
         if (!conn->paused)
@@ -105,21 +105,21 @@ static void update_polling(struct conn *conn)
 /* One write: a short one means that the socket is full. */
 static void write_wire(struct conn *conn)
 {
-    struct queue *wire = wire_queue(conn);
-    struct slice data = queue_slice(wire);
+    struct fifo *wire = wire_fifo(conn);
+    struct slice data = fifo_slice(wire);
     if (data.len && !conn->write_errno) {
         ssize_t count = send(conn->fd, data.data, data.len, MSG_NOSIGNAL);
         if (count > 0) {
             conn->sent += (size_t)count;
-            queue_consume(wire, conn->loop, (size_t)count);
+            fifo_consume(wire, conn->loop, (size_t)count);
             timeout_stop(&conn->stall);
         } else if (errno != EAGAIN && errno != EINTR) {
             conn->write_errno = errno;
         }
     }
     if (conn->write_errno)
-        queue_clear(wire, conn->loop);
-    if (queue_len(wire) && conn->stall_queue && !timeout_running(&conn->stall))
+        fifo_clear(wire, conn->loop);
+    if (fifo_len(wire) && conn->stall_queue && !timeout_running(&conn->stall))
         timeout_start(&conn->stall, conn->stall_queue);
 }
 
@@ -131,9 +131,9 @@ static void fail_tls(struct conn *conn)
 
 static bool encrypt_output(struct conn *conn)
 {
-    if (!tls_session_write(conn->tls, queue_slice(&conn->out)))
+    if (!tls_session_write(conn->tls, fifo_slice(&conn->out)))
         return false;
-    queue_clear(&conn->out, conn->loop);
+    fifo_clear(&conn->out, conn->loop);
     if (conn->wants_shutdown)
         tls_session_shutdown(conn->tls);
     return true;
@@ -183,11 +183,11 @@ static void flush(struct conn *conn)
 static void offer(struct conn *conn, struct slice fresh)
 {
     conn->reoffer = false;
-    if (queue_len(&conn->in)) {
-        queue_add(&conn->in, conn->loop, fresh);
-        queue_consume(&conn->in, conn->loop, conn->ops->input(conn, queue_slice(&conn->in)));
+    if (fifo_len(&conn->in)) {
+        fifo_add(&conn->in, conn->loop, fresh);
+        fifo_consume(&conn->in, conn->loop, conn->ops->input(conn, fifo_slice(&conn->in)));
     } else if (fresh.len) {
-        queue_add(&conn->in, conn->loop, slice_skip(fresh, conn->ops->input(conn, fresh)));
+        fifo_add(&conn->in, conn->loop, slice_skip(fresh, conn->ops->input(conn, fresh)));
     }
 }
 
@@ -238,7 +238,7 @@ static void decrypt_input(struct conn *conn, struct slice records)
         fail_tls(conn);
     else if (status == TLS_ENDED)
         on_eof(conn);
-    else if (queue_len(wire_queue(conn)))
+    else if (fifo_len(wire_fifo(conn)))
         conn_flush(conn);
 }
 
@@ -390,7 +390,7 @@ struct conn *conn_connect(struct http_loop *loop, const union address *peer,
 
 void conn_write(struct conn *conn, struct slice data)
 {
-    queue_add(&conn->out, conn->loop, data);
+    fifo_add(&conn->out, conn->loop, data);
     conn_flush(conn);
 }
 
@@ -404,7 +404,7 @@ void conn_pause(struct conn *conn, bool paused)
 
 void conn_reoffer(struct conn *conn)
 {
-    if (queue_len(&conn->in) == 0)
+    if (fifo_len(&conn->in) == 0)
         return;
     conn->reoffer = true;
     conn_flush(conn);
@@ -413,7 +413,7 @@ void conn_reoffer(struct conn *conn)
 bool conn_has_input(const struct conn *conn)
 {
     char byte;
-    return queue_len(&conn->in) || recv(conn->fd, &byte, 1, MSG_PEEK) > 0;
+    return fifo_len(&conn->in) || recv(conn->fd, &byte, 1, MSG_PEEK) > 0;
 }
 
 /* A peer's FIN acknowledges all that its kernel had received. If that is none of a request, the

@@ -68,7 +68,7 @@ struct conn {
     /* A half-close is not a farewell, and input is read to its end even after a write failed. */
     bool duplex;
 
-    struct queue in, out;
+    struct fifo in, out;
     uint64_t sent, sent_before_eof;
     struct tls_session *tls;
     struct task task;

@@ -74,9 +74,9 @@ static char *put_status_line(char *at, int status)
 void h1_write_head(struct conn *conn, const struct http_head *head, struct h1_framing framing)
 {
     char *at =
-        queue_reserve(&conn->out, conn->loop,
-                      HEAD_OVERHEAD + head->method.len + head->target.len + head->authority.len +
-                          head->upgrade.len + fields_size(head->fields));
+        fifo_reserve(&conn->out, conn->loop,
+                     HEAD_OVERHEAD + head->method.len + head->target.len + head->authority.len +
+                         head->upgrade.len + fields_size(head->fields));
     at = conn->client ? put_request_line(at, head) : put_status_line(at, head->status);
 
     bool has_date = false;
@@ -94,7 +94,7 @@ void h1_write_head(struct conn *conn, const struct http_head *head, struct h1_fr
     }
     if (framing.connection.len)
         at = put_field(at, SLICE("Connection"), framing.connection);
-    queue_commit(&conn->out, put_slice(at, SLICE("\r\n")));
+    fifo_commit(&conn->out, put_slice(at, SLICE("\r\n")));
 
     ((struct h1 *)conn->protocol)->chunked = framing.chunked;
     conn_flush(conn);
@@ -105,9 +105,9 @@ void h1_write_end(struct conn *conn, struct http_fields trailers)
     if (!((struct h1 *)conn->protocol)->chunked)
         return;
     bool has_date = false;
-    char *at = queue_reserve(&conn->out, conn->loop, CHUNK_OVERHEAD + fields_size(trailers));
+    char *at = fifo_reserve(&conn->out, conn->loop, CHUNK_OVERHEAD + fields_size(trailers));
     at = put_fields(put_slice(at, SLICE("0\r\n")), trailers, &has_date);
-    queue_commit(&conn->out, put_slice(at, SLICE("\r\n")));
+    fifo_commit(&conn->out, put_slice(at, SLICE("\r\n")));
     conn_flush(conn);
 }
 
@@ -119,9 +119,9 @@ void h1_send(struct http_stream *stream, struct slice data)
         return;
     }
     char digits[20];
-    char *at = queue_reserve(&conn->out, conn->loop, CHUNK_OVERHEAD + data.len);
+    char *at = fifo_reserve(&conn->out, conn->loop, CHUNK_OVERHEAD + data.len);
     at = put_slice(put_slice(at, syntax_number(digits, data.len, 16)), SLICE("\r\n"));
-    queue_commit(&conn->out, put_slice(put_slice(at, data), SLICE("\r\n")));
+    fifo_commit(&conn->out, put_slice(put_slice(at, data), SLICE("\r\n")));
     conn_flush(conn);
 }
 
@@ -141,7 +141,7 @@ void h1_limit_input(struct conn *conn, size_t unused)
     struct h1 *h1 = conn->protocol;
     if (conn_alive(conn))
         conn_pause(conn, unused >= HTTP_MAX_HEAD_BYTES ||
-                             (h1->stream && queue_len(&h1->stream->held) >= HIGH_WATER));
+                             (h1->stream && fifo_len(&h1->stream->held) >= HIGH_WATER));
 }
 
 void h1_detach(struct conn *conn)

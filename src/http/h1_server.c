@@ -269,7 +269,7 @@ static void on_drained(struct conn *conn)
     struct h1 *h1 = conn->protocol;
     h1_drained(conn);
     /* A whole request may have waited for this room. A part of one has been seen already. */
-    if (h1->idle && queue_len(&conn->in) > MAX(h1->parser.seen, 1))
+    if (h1->idle && fifo_len(&conn->in) > MAX(h1->parser.seen, 1))
         conn_reoffer(conn);
 }
 

@@ -154,7 +154,7 @@ static ssize_t on_send(nghttp2_session *session, const uint8_t *data, size_t len
     h2->blocked = conn_backlog(h2->conn) >= HIGH_WATER;
     if (h2->blocked)
         return NGHTTP2_ERR_WOULDBLOCK;
-    queue_add(&h2->conn->out, h2->conn->loop, bytes(data, len));
+    fifo_add(&h2->conn->out, h2->conn->loop, bytes(data, len));
     return (ssize_t)len;
 }
 

@@ -35,7 +35,7 @@ struct h2 {
     bool said_goodbye;
 
     /* The field block that is arriving. */
-    struct queue block, cookies;
+    struct fifo block, cookies;
     size_t block_count, block_bytes;
 };
 

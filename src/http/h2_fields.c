@@ -14,8 +14,8 @@ struct lengths {
 
 void h2_block_clear(struct h2 *h2)
 {
-    queue_clear(&h2->block, h2->conn->loop);
-    queue_clear(&h2->cookies, h2->conn->loop);
+    fifo_clear(&h2->block, h2->conn->loop);
+    fifo_clear(&h2->cookies, h2->conn->loop);
     h2->block_count = h2->block_bytes = 0;
 }
 
@@ -23,7 +23,7 @@ void h2_block_clear(struct h2 *h2)
 static bool oversized(const struct h2 *h2)
 {
     return h2->block_bytes > HTTP_MAX_HEAD_BYTES ||
-           h2->block_count + (queue_len(&h2->cookies) > 0) > HTTP_MAX_FIELDS;
+           h2->block_count + (fifo_len(&h2->cookies) > 0) > HTTP_MAX_FIELDS;
 }
 
 void h2_block_add(struct h2 *h2, struct slice name, struct slice value)
@@ -34,15 +34,15 @@ void h2_block_add(struct h2 *h2, struct slice name, struct slice value)
         return;
     /* RFC 9113, section 8.2.3: HTTP/1 needs the crumbs joined again. */
     if (slice_eq(name, SLICE("cookie"))) {
-        if (queue_len(&h2->cookies))
-            queue_add(&h2->cookies, loop, SLICE("; "));
-        queue_add(&h2->cookies, loop, value);
+        if (fifo_len(&h2->cookies))
+            fifo_add(&h2->cookies, loop, SLICE("; "));
+        fifo_add(&h2->cookies, loop, value);
         return;
     }
     struct lengths lengths = {name.len, value.len};
-    queue_add(&h2->block, loop, (struct slice){(const char *)&lengths, sizeof lengths});
-    queue_add(&h2->block, loop, name);
-    queue_add(&h2->block, loop, value);
+    fifo_add(&h2->block, loop, (struct slice){(const char *)&lengths, sizeof lengths});
+    fifo_add(&h2->block, loop, name);
+    fifo_add(&h2->block, loop, value);
     h2->block_count += !slice_has_prefix(name, SLICE(":"));
 }
 
@@ -77,7 +77,7 @@ const struct refusal *h2_block_read(struct h2 *h2, struct http_head *head,
     const struct refusal *refusal = oversized(h2) ? &too_large : NULL;
     *head = (struct http_head){.version = HTTP_2, .fields.items = fields};
 
-    for (struct slice block = queue_slice(&h2->block); block.len;) {
+    for (struct slice block = fifo_slice(&h2->block); block.len;) {
         struct http_field field = next_field(&block);
         enum field_kind kind = syntax_field_kind(&field);
         if (slice_has_prefix(field.name, SLICE(":")))
@@ -94,9 +94,9 @@ const struct refusal *h2_block_read(struct h2 *h2, struct http_head *head,
                  !slice_eq_nocase(head->authority, field.value))
             refusal = &two_hosts;
     }
-    if (!refusal && queue_len(&h2->cookies))
+    if (!refusal && fifo_len(&h2->cookies))
         fields[head->fields.count++] =
-            (struct http_field){SLICE("cookie"), queue_slice(&h2->cookies)};
+            (struct http_field){SLICE("cookie"), fifo_slice(&h2->cookies)};
     return refusal;
 }
 

@@ -21,7 +21,7 @@ void h2_detach(struct http_stream *stream, const struct http_failure *failure)
 {
     struct h2 *h2 = h2_of(stream);
     nghttp2_session_set_stream_user_data(h2->session, stream->id, NULL);
-    queue_clear(&stream->out, stream->loop);
+    fifo_clear(&stream->out, stream->loop);
     if (failure)
         stream_fail(stream, *failure);
     else
@@ -55,7 +55,7 @@ void h2_stop_unread(struct http_stream *stream)
 
 static void time_output(struct http_stream *stream)
 {
-    if (stream->stall_queue && queue_len(&stream->out))
+    if (stream->stall_queue && fifo_len(&stream->out))
         timeout_start(&stream->out_stall, stream->stall_queue);
     else
         timeout_stop(&stream->out_stall);
@@ -66,16 +66,16 @@ static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *to, size
 {
     (void)source;
     struct http_stream *stream = nghttp2_session_get_stream_user_data(session, id);
-    if (!stream || (queue_len(&stream->out) == 0 && !stream->out_ended))
+    if (!stream || (fifo_len(&stream->out) == 0 && !stream->out_ended))
         return NGHTTP2_ERR_DEFERRED;
 
-    size_t count = MIN(room, queue_len(&stream->out));
-    memcpy(to, queue_slice(&stream->out).data, count);
-    queue_consume(&stream->out, stream->loop, count);
+    size_t count = MIN(room, fifo_len(&stream->out));
+    memcpy(to, fifo_slice(&stream->out).data, count);
+    fifo_consume(&stream->out, stream->loop, count);
     time_output(stream);
-    if (queue_len(&stream->out) < LOW_WATER)
+    if (fifo_len(&stream->out) < LOW_WATER)
         stream_got_room(stream);
-    if (queue_len(&stream->out) || !stream->out_ended)
+    if (fifo_len(&stream->out) || !stream->out_ended)
         return (ssize_t)count;
 
     *flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -112,7 +112,7 @@ static void wake_body(struct http_stream *stream)
 
 static void send_data(struct http_stream *stream, struct slice data)
 {
-    queue_add(&stream->out, stream->loop, data);
+    fifo_add(&stream->out, stream->loop, data);
     if (!timeout_running(&stream->out_stall))
         time_output(stream);
     wake_body(stream);
@@ -126,7 +126,7 @@ static void send_end(struct http_stream *stream, struct http_fields trailers)
 
 static size_t backlog(const struct http_stream *stream)
 {
-    return queue_len(&stream->out);
+    return fifo_len(&stream->out);
 }
 
 static void consumed(struct http_stream *stream, size_t count)

@@ -102,18 +102,18 @@ static void dispatch(struct http_pool *pool, struct http_stream *stream,
 
 static void replay(struct http_pool *pool, struct http_stream *stream)
 {
-    struct queue body = stream->out;
+    struct fifo body = stream->out;
     struct kept_head *trailers = take(stream->out_trailers);
-    bool head_only = stream->out_ended && queue_len(&body) == 0 && !trailers;
-    stream->out = (struct queue){0};
+    bool head_only = stream->out_ended && fifo_len(&body) == 0 && !trailers;
+    stream->out = (struct fifo){0};
     list_remove(&stream->link);
 
     dispatch(pool, stream, &stream->out_head->head, head_only);
-    if (stream->ops && queue_len(&body))
-        stream->ops->send(stream, queue_slice(&body));
+    if (stream->ops && fifo_len(&body))
+        stream->ops->send(stream, fifo_slice(&body));
     if (stream->ops && stream->out_ended && !head_only)
         stream->ops->end(stream, kept_fields(trailers));
-    queue_clear(&body, pool->loop);
+    fifo_clear(&body, pool->loop);
     kept_head_free(pool->loop, trailers);
 }
 
@@ -142,7 +142,7 @@ static void on_scout_failed(struct conn *conn, enum http_error error, const char
 
 static void hold_data(struct http_stream *stream, struct slice data)
 {
-    queue_add(&stream->out, stream->loop, data);
+    fifo_add(&stream->out, stream->loop, data);
 }
 
 static void hold_end(struct http_stream *stream, struct http_fields trailers)
@@ -152,7 +152,7 @@ static void hold_end(struct http_stream *stream, struct http_fields trailers)
 
 static size_t held_bytes(const struct http_stream *stream)
 {
-    return queue_len(&stream->out);
+    return fifo_len(&stream->out);
 }
 
 static void stop_waiting(struct http_stream *stream)

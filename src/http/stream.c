@@ -22,8 +22,8 @@ static void stream_free(struct http_stream *stream)
     kept_head_free(loop, stream->in_trailers);
     kept_head_free(loop, stream->out_head);
     kept_head_free(loop, stream->out_trailers);
-    queue_clear(&stream->held, loop);
-    queue_clear(&stream->out, loop);
+    fifo_clear(&stream->held, loop);
+    fifo_clear(&stream->out, loop);
     block_free(loop, stream, sizeof *stream);
     loop_unref(loop);
 }
@@ -61,7 +61,7 @@ static void deliver_end(struct http_stream *stream, struct http_fields trailers)
 
 static bool has_undelivered(const struct http_stream *stream)
 {
-    return queue_len(&stream->held) || stream->in_ended != stream->end_delivered;
+    return fifo_len(&stream->held) || stream->in_ended != stream->end_delivered;
 }
 
 static bool error_is_next(const struct http_stream *stream)
@@ -71,11 +71,11 @@ static bool error_is_next(const struct http_stream *stream)
 
 static void deliver_held(struct http_stream *stream)
 {
-    if (flowing(stream) && queue_len(&stream->held)) {
-        struct queue held = stream->held;
-        stream->held = (struct queue){0};
-        deliver_data(stream, queue_slice(&held));
-        queue_clear(&held, stream->loop);
+    if (flowing(stream) && fifo_len(&stream->held)) {
+        struct fifo held = stream->held;
+        stream->held = (struct fifo){0};
+        deliver_data(stream, fifo_slice(&held));
+        fifo_clear(&held, stream->loop);
     }
     if (flowing(stream) && stream->in_ended && !stream->end_delivered)
         deliver_end(stream, kept_fields(stream->in_trailers));
@@ -107,7 +107,7 @@ static void on_turn_end(struct task *task)
         const struct http_events *events = take(stream->events);
         stream->error_due = stream->wants_room = false;
         stream->in_ended = stream->end_delivered = true;
-        queue_clear(&stream->held, stream->loop);
+        fifo_clear(&stream->held, stream->loop);
         if (events->on_error)
             events->on_error(stream->arg, &stream->failure);
     }
@@ -202,17 +202,17 @@ void stream_got_data(struct http_stream *stream, struct slice data)
     time_input(stream);
     if (stream->closed || data.len == 0)
         return;
-    if (flowing(stream) && queue_len(&stream->held) == 0)
+    if (flowing(stream) && fifo_len(&stream->held) == 0)
         deliver_data(stream, data);
     else
-        queue_add(&stream->held, stream->loop, data);
+        fifo_add(&stream->held, stream->loop, data);
 }
 
 void stream_got_end(struct http_stream *stream, struct http_fields trailers)
 {
     stream->in_ended = true;
     time_input(stream);
-    if (flowing(stream) && queue_len(&stream->held) == 0)
+    if (flowing(stream) && fifo_len(&stream->held) == 0)
         deliver_end(stream, trailers);
     else
         stream->in_trailers = kept_trailers_new(stream->loop, trailers);

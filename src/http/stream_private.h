@@ -41,7 +41,7 @@ struct http_stream {
     bool has_head, paused, in_ended, end_delivered;
     uint8_t interim_count;
     struct kept_head in_head;
-    struct queue held;
+    struct fifo held;
     struct kept_head *in_trailers;
 
     /* Sending. */
@@ -58,7 +58,7 @@ struct http_stream {
     int32_t id;
     bool reused;
     uint64_t mark; /* conn->sent when the request was made */
-    struct queue out;
+    struct fifo out;
     struct kept_head *out_head, *out_trailers;
 
     /* Servers only. */

@@ -19,7 +19,7 @@ struct tls_session {
     SSL *ssl;
     struct http_loop *loop;
     struct slice input;
-    struct queue output;
+    struct fifo output;
     size_t replies;
     const char *error;
     bool established;
@@ -44,7 +44,7 @@ static int bio_read(BIO *bio, char *to, size_t size, size_t *count)
 static int bio_write(BIO *bio, const char *data, size_t size, size_t *count)
 {
     struct tls_session *session = BIO_get_data(bio);
-    queue_add(&session->output, session->loop, (struct slice){data, size});
+    fifo_add(&session->output, session->loop, (struct slice){data, size});
     *count = size;
     return 1;
 }
@@ -113,7 +113,7 @@ void tls_session_free(struct tls_session *session)
     if (!session)
         return;
     SSL_free(session->ssl);
-    queue_clear(&session->output, session->loop);
+    fifo_clear(&session->output, session->loop);
     free(session);
 }
 
@@ -134,7 +134,7 @@ enum tls_status tls_session_read(struct tls_session *session, struct slice recor
     if (session->error)
         return TLS_FAILED;
 
-    size_t unsent = queue_len(&session->output), count;
+    size_t unsent = fifo_len(&session->output), count;
     session->input = records;
     ERR_clear_error();
     session->established = session->established || SSL_do_handshake(session->ssl) == 1;
@@ -146,7 +146,7 @@ enum tls_status tls_session_read(struct tls_session *session, struct slice recor
     int code = SSL_get_error(session->ssl, 0);
     if (code != SSL_ERROR_WANT_READ)
         return code == SSL_ERROR_ZERO_RETURN ? TLS_ENDED : fail(session);
-    session->replies = (unsent ? session->replies : 0) + queue_len(&session->output) - unsent;
+    session->replies = (unsent ? session->replies : 0) + fifo_len(&session->output) - unsent;
     if (session->replies <= MAX_UNSENT_REPLIES)
         return TLS_OK;
     session->error = "the peer does not read what it asks TLS for";
@@ -159,7 +159,7 @@ bool tls_session_write(struct tls_session *session, struct slice plain)
         return true;
     size_t count;
     /* With room for the records' overhead, so that the queue grows once. */
-    queue_reserve(&session->output, session->loop, plain.len + plain.len / 256 + 64);
+    fifo_reserve(&session->output, session->loop, plain.len + plain.len / 256 + 64);
     ERR_clear_error();
     if (SSL_write_ex(session->ssl, plain.data, plain.len, &count))
         return true;
@@ -173,7 +173,7 @@ void tls_session_shutdown(struct tls_session *session)
         ERR_clear_error();
 }
 
-struct queue *tls_session_output(struct tls_session *session)
+struct fifo *tls_session_output(struct tls_session *session)
 {
     return &session->output;
 }

@@ -30,7 +30,7 @@ bool tls_session_write(struct tls_session *session, struct slice plain);
 void tls_session_shutdown(struct tls_session *session);
 
 /* The records that wait to be sent. */
-struct queue *tls_session_output(struct tls_session *session);
+struct fifo *tls_session_output(struct tls_session *session);
 
 bool tls_session_established(const struct tls_session *session);
 bool tls_session_chose_h2(const struct tls_session *session);
