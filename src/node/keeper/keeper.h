@@ -43,6 +43,9 @@ struct keeper_info {
     const char *data_dir, *kubeconfig; /* absolute, for messages */
     const char *state_dir, *image_dir; /* absolute; they exist and are the server's own */
     const char *pod_cidr;
+    /* The upper half of pod_cidr, which no pod gets: for the cluster IPs of Services. */
+    uint32_t service_network; /* in host order */
+    int service_prefix;
     const char *runtime;  /* "crun://1.8.1" */
     const char *warning;  /* NULL, or what on this host will hinder pods, and the fix */
     union address bridge; /* this machine as pods see it; port 0 */
@@ -92,6 +95,13 @@ struct keeper_call *keeper_layers_prune(struct keeper *keeper, const char *const
 /* Removes the folder of a KEEPER_VOLUME_CLAIM. Fails with ERR_CONFLICT while a pod has it. */
 struct keeper_call *keeper_claim_remove(struct keeper *keeper, const char *claim,
                                         keeper_done_fn *done, void *arg);
+
+/* Gives `done` a non-blocking listening socket, its to close, that receives the TCP connections
+ * which pods and this machine make to `address`: any port of an address in service_network. It
+ * replaces an earlier socket for the same address. `fd` is -1 if `failure` is set. */
+struct keeper_call *
+keeper_service_listen(struct keeper *keeper, const union address *address,
+                      void (*done)(void *arg, int fd, const struct err *failure), void *arg);
 
 /* Pods. The names of pods, containers, volumes and claims are up to 128 letters, digits and "-_.",
  * and begin with a letter or a digit. */
