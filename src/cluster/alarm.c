@@ -24,6 +24,11 @@ int64_t cluster_mono_ms(const struct cluster *cluster)
     return cluster->set_clock_ms ?: clock_mono_ms();
 }
 
+int64_t cluster_mono_us(const struct cluster *cluster)
+{
+    return cluster->set_clock_ms ? cluster->set_clock_ms * 1000 : clock_mono_ns() / 1000;
+}
+
 static void on_due(void *arg)
 {
     struct alarm *alarm = arg;

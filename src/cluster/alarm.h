@@ -3,8 +3,9 @@
 
 #include "cluster/cluster.h"
 
-/* For measuring intervals: unlike cluster_now_ms, it never jumps. */
+/* For measuring intervals: unlike cluster_now_ms, these never jump. */
 int64_t cluster_mono_ms(const struct cluster *cluster);
+int64_t cluster_mono_us(const struct cluster *cluster);
 
 /* Starts out unarmed. */
 struct alarm *alarm_new(struct cluster *cluster, void (*due)(void *arg), void *arg);

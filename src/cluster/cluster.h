@@ -102,10 +102,12 @@ enum {
 
 /* These return the object as stored, or NULL. They fill in apiVersion and kind.
  *
- * Create ignores the status of a kind that has a status subresource, and so does update. Update
- * status changes nothing else. A metadata.resourceVersion or uid that differs from the stored one
- * is ERR_CONFLICT; an absent one makes the update unconditional. A write that changes nothing keeps
- * its version. An update that takes the last finalizer off a deleted object removes it. */
+ * Create keeps a UUID in metadata.uid only if knap itself chose it, as it does for a pod that runs
+ * before its object exists. It ignores the status of a kind that has a status subresource, and so
+ * does update. Update status changes nothing else. A metadata.resourceVersion or uid that differs
+ * from the stored one is ERR_CONFLICT; an absent one makes the update unconditional. A write that
+ * changes nothing keeps its version. An update that takes the last finalizer off a deleted object
+ * removes it. */
 json_t *cluster_create(struct cluster *cluster, enum kind_id kind, const json_t *object,
                        const struct cluster_options *options, struct err *err);
 json_t *cluster_update(struct cluster *cluster, enum kind_id kind, const json_t *object,

@@ -233,7 +233,8 @@ json_t *write_create(struct cluster *cluster, enum kind_id kind, const json_t *o
 
     char uid[UUID_SIZE];
     random_uuid(uid);
-    obj_set_str(edit.next, "metadata.uid", uid);
+    bool chosen = !options->user && strlen(obj_uid(object)) == UUID_SIZE - 1;
+    obj_set_str(edit.next, "metadata.uid", chosen ? obj_uid(object) : uid);
     obj_set_str(edit.next, "metadata.creationTimestamp", time_format(cluster_now_ms(cluster)).text);
     if (edit.kind->custom || edit.kind->has_status)
         obj_set(edit.next, "metadata.generation", json_integer(1));
