@@ -29,6 +29,8 @@ struct apiserver_options {
     struct cluster *cluster;
     struct image_store *images;
     struct apiserver_logs logs;
+    void (*on_image_imported)(void *arg);
+    void *arg;
     int fd;                /* listening; the server uses its own duplicate */
     union address address; /* that it is bound to */
     const char
