@@ -60,7 +60,7 @@ static char *without_port(const char *host)
     return colon && !strchr(colon, ']') ? xmemdup(host, (size_t)(colon - host)) : xstrdup(host);
 }
 
-static bool is_loopback(const char *host)
+bool fetch_is_loopback(const char *host)
 {
     scoped(free_drop) char *name = without_port(host);
     struct in_addr address;
@@ -80,8 +80,9 @@ static bool is_listed(const struct fetch_policy *policy, const char *host)
 
 bool fetch_allows_plain(const struct fetch_policy *policy, const char *host)
 {
-    return is_listed(policy, host) || (is_loopback(host) && (is_loopback(policy->registry) ||
-                                                             is_listed(policy, policy->registry)));
+    return is_listed(policy, host) ||
+           (fetch_is_loopback(host) &&
+            (fetch_is_loopback(policy->registry) || is_listed(policy, policy->registry)));
 }
 
 /* A folder of certificates is searched on demand, while a bundle is parsed whole for every
@@ -196,28 +197,18 @@ static bool hop_parse_url(struct hop *hop, const char *url)
     return true;
 }
 
-static void hop_add_header(struct hop *hop, const char *name, const char *value)
-{
-    if (!value)
-        return;
-    scoped(free_drop) char *line = xasprintf("%s: %s", name, value);
-    hop->headers = libcurl.slist_append(hop->headers, line);
-    if (!hop->headers)
-        abort();
-}
-
 static void hop_prepare(struct hop *hop, const char *url)
 {
     const struct fetch *fetch = hop->fetch;
     CURL *easy = hop->fetcher->easy;
-    hop_add_header(hop, "Accept", fetch->accept);
+    libcurl_add_header(&hop->headers, "Accept", fetch->accept);
     if (!hop->reply->foreign)
-        hop_add_header(hop, "Authorization", fetch->authorization);
+        libcurl_add_header(&hop->headers, "Authorization", fetch->authorization);
     char range[32];
     snprintf(range, sizeof range, "%" PRId64 "-", fetch->from_byte);
 
     libcurl.easy_setopt(easy, CURLOPT_URL, url);
-    libcurl.easy_setopt(easy, CURLOPT_NOPROXY, is_loopback(hop->host) ? "*" : NULL);
+    libcurl.easy_setopt(easy, CURLOPT_NOPROXY, fetch_is_loopback(hop->host) ? "*" : NULL);
     libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, hop->headers);
     libcurl.easy_setopt(easy, CURLOPT_RANGE, fetch->from_byte ? range : NULL);
     libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, hop);

@@ -20,7 +20,9 @@ struct fetch_policy {
 struct fetcher *fetcher_new(const struct fetch_policy *policy, struct err *err);
 void fetcher_free(struct fetcher *fetcher);
 
-/* Whether `host`, perhaps with a port, may be spoken to without TLS. */
+/* A `host` may have a port. */
+bool fetch_is_loopback(const char *host);
+/* Whether it may be spoken to without TLS. */
 bool fetch_allows_plain(const struct fetch_policy *policy, const char *host);
 
 struct fetch {

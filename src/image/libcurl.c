@@ -1,5 +1,6 @@
 #include "image/libcurl.h"
 
+#include "base/alloc.h"
 #include "base/dynlib.h"
 
 struct libcurl libcurl;
@@ -25,4 +26,14 @@ bool libcurl_load(struct err *err)
         .init = init,
     };
     return dynlib_load(&lib, err);
+}
+
+void libcurl_add_header(struct curl_slist **headers, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    scoped(free_drop) char *line = xasprintf("%s: %s", name, value);
+    *headers = libcurl.slist_append(*headers, line);
+    if (!*headers)
+        abort();
 }
