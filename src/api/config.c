@@ -8,6 +8,8 @@
 #include "api/selector.h"
 #include "base/text.h"
 
+#define FIRST_START_DOMAIN "localhost"
+
 static const struct config_map *find_map(const char *name)
 {
     for (size_t i = 0; i < CONFIG_MAP_COUNT; i++)
@@ -63,8 +65,8 @@ void config_fini(struct config *config)
 
 json_t *config_first_start(void)
 {
-    json_auto_t *data = json_pack("{s:{s:s}, s:{s:s}, s:o}", "config-domain", "localhost", "",
-                                  "config-network", "autocreate-cluster-domain-claims", "true",
+    json_auto_t *data = json_pack("{s:{s:s}, s:{s:s}, s:o}", "config-domain", FIRST_START_DOMAIN,
+                                  "", "config-network", "autocreate-cluster-domain-claims", "true",
                                   "config-features", features_first_start());
     json_t *maps = json_array();
     for (size_t i = 0; i < CONFIG_MAP_COUNT; i++) {
@@ -83,6 +85,14 @@ bool config_list_has(const char *list, const char *item)
     return false;
 }
 
+/* The first start's domain gives way to any that someone adds beside it. */
+static bool wins_tie(const char *domain, const char *other)
+{
+    if (text_eq(domain, FIRST_START_DOMAIN) || text_eq(other, FIRST_START_DOMAIN))
+        return text_eq(other, FIRST_START_DOMAIN);
+    return strcmp(domain, other) < 0;
+}
+
 const char *config_domain_for(const struct config *config, const json_t *labels)
 {
     const char *best = NULL;
@@ -94,7 +104,7 @@ const char *config_domain_for(const struct config *config, const json_t *labels)
         const json_t *wanted = obj_get(json_object_get(config->domain.domains, domain), "selector");
         size_t size = json_object_size(wanted);
         if (labels_contain(labels, wanted) &&
-            (!best || size > best_size || (size == best_size && strcmp(domain, best) < 0))) {
+            (!best || size > best_size || (size == best_size && wins_tie(domain, best)))) {
             best = domain;
             best_size = size;
         }

@@ -7,5 +7,6 @@
 #include "base/slice.h"
 
 /* The object as JSON, with its apiVersion and kind. Reads DeleteOptions and the built-in kinds of
- * the kind table; any other is ERR_UNSUPPORTED. Damaged input is ERR_MALFORMED. */
+ * the kind table, without their status; any other is ERR_UNSUPPORTED. Damaged input is
+ * ERR_MALFORMED. */
 json_t *protobuf_decode(struct slice body, struct err *err);

@@ -26,9 +26,9 @@ enum field_flag {
     FIELD_LIST = 1 << 0,      /* an array of the type */
     FIELD_MAP = 1 << 1,       /* an object with any keys, and values of the type */
     FIELD_INLINE = 1 << 2,    /* `fields` are members of the enclosing object */
-    FIELD_REVISION = 1 << 3,  /* what lies below is a revision's pod spec */
+    FIELD_REVISION = 1 << 3,  /* an inline first row: a revision's pod spec */
     FIELD_CORE_ONLY = 1 << 4, /* does not exist in a revision */
-    FIELD_NULLABLE = 1 << 5,  /* zero, false and "" differ from absent */
+    FIELD_NULLABLE = 1 << 5,  /* 0, false, "" and {} differ from absent */
     FIELD_MERGE = 1 << 6,     /* a list of scalars that strategic merge treats as a set */
 };
 
@@ -46,6 +46,9 @@ struct field {
 
 /* The member called `name`, inline ones included, or NULL. Takes a NULL table. */
 const struct field *schema_find(const struct field *fields, const char *name);
+
+/* Whether it is NULL, null, false, 0, "", [] or {}. */
+bool schema_is_zero(const json_t *value);
 
 /* An OpenAPI v3 schema of an object with these fields, without references. */
 json_t *schema_openapi(const struct field *fields);

@@ -3,10 +3,12 @@
 
 #include "api/kind.h"
 
+/* A cell is what `cell` computes, or else the label, or else the value at `path`: in the condition
+ * if one is named, and otherwise in the object. */
 struct column {
     const char *name;
-    const char *type; /* "string", "integer" or "date" */
-    const char *path; /* as in a CRD's printer column; NULL if `cell` computes it */
+    const char *type; /* "string", "integer", or "date" for a time that is shown as an age */
+    const char *path, *condition, *label;
     json_t *(*cell)(const json_t *object, int64_t now_ms);
     bool wide; /* only with -o wide */
 };

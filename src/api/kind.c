@@ -1,0 +1,395 @@
+#include "api/kind.h"
+
+#include <assert.h>
+
+#include "api/admission.h"
+#include "api/columns.h"
+#include "api/schema_tables.h"
+
+static const char *const none[] = {NULL};
+
+#define NAMES(name_, singular_, plural_) \
+    .name = (name_), .singular = (singular_), .plural = (plural_)
+#define CORE .group = "", .version = "v1", .api_version = "v1"
+#define GROUP(group_, version_) \
+    .group = (group_), .version = (version_), .api_version = group_ "/" version_
+#define CUSTOM(group_, version_, ...) \
+    GROUP(group_, version_), .custom = true, .categories = WORDS(__VA_ARGS__), .selectable = none
+#define SERVING(version_) CUSTOM("serving.knative.dev", version_, "all", "knative", "serving")
+#define INTERNAL(area) CUSTOM(area ".internal.knative.dev", "v1alpha1", "knative-internal", area)
+
+static const struct kind kinds[KIND_COUNT] = {
+    {
+        .id = KIND_NAMESPACE,
+        CORE,
+        NAMES("Namespace", "namespace", "namespaces"),
+        .short_names = WORDS("ns"),
+        .categories = none,
+        .selectable = WORDS("status.phase"),
+        .has_status = true,
+        .name_rule = NAME_LABEL,
+        .schema = namespace_schema,
+        .columns = namespace_columns,
+        .set_defaults = namespace_defaults,
+    },
+    {
+        .id = KIND_NODE,
+        CORE,
+        NAMES("Node", "node", "nodes"),
+        .short_names = WORDS("no"),
+        .categories = none,
+        .selectable = none,
+        .has_status = true,
+        .schema = node_schema,
+        .columns = node_columns,
+    },
+    {
+        .id = KIND_POD,
+        CORE,
+        NAMES("Pod", "pod", "pods"),
+        .short_names = WORDS("po"),
+        .categories = WORDS("all"),
+        .selectable = WORDS("status.phase", "status.podIP", "spec.nodeName", "spec.restartPolicy",
+                            "spec.serviceAccountName"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = pod_schema,
+        .columns = pod_columns,
+        .set_defaults = pod_defaults,
+        .validate = pod_validate,
+    },
+    {
+        .id = KIND_CORE_SERVICE,
+        CORE,
+        NAMES("Service", "service", "services"),
+        .short_names = WORDS("svc"),
+        .categories = WORDS("all"),
+        .selectable = WORDS("spec.type", "spec.clusterIP"),
+        .namespaced = true,
+        .has_status = true,
+        .name_rule = NAME_LABEL_1035,
+        .schema = core_service_schema,
+        .columns = core_service_columns,
+        .set_defaults = core_service_defaults,
+        .validate = core_service_validate,
+    },
+    {
+        .id = KIND_ENDPOINTS,
+        CORE,
+        NAMES("Endpoints", "endpoints", "endpoints"),
+        .short_names = WORDS("ep"),
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .schema = endpoints_schema,
+        .columns = endpoints_columns,
+        .set_defaults = endpoints_defaults,
+        .validate = endpoints_validate,
+    },
+    {
+        .id = KIND_CONFIG_MAP,
+        CORE,
+        NAMES("ConfigMap", "configmap", "configmaps"),
+        .short_names = WORDS("cm"),
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .schema = config_map_schema,
+        .columns = config_map_columns,
+        .validate = config_map_validate,
+    },
+    {
+        .id = KIND_SECRET,
+        CORE,
+        NAMES("Secret", "secret", "secrets"),
+        .short_names = none,
+        .categories = none,
+        .selectable = WORDS("type"),
+        .namespaced = true,
+        .schema = secret_schema,
+        .columns = secret_columns,
+        .set_defaults = secret_defaults,
+        .validate = secret_validate,
+    },
+    {
+        .id = KIND_SERVICE_ACCOUNT,
+        CORE,
+        NAMES("ServiceAccount", "serviceaccount", "serviceaccounts"),
+        .short_names = WORDS("sa"),
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .schema = service_account_schema,
+        .columns = service_account_columns,
+    },
+    {
+        .id = KIND_PERSISTENT_VOLUME_CLAIM,
+        CORE,
+        NAMES("PersistentVolumeClaim", "persistentvolumeclaim", "persistentvolumeclaims"),
+        .short_names = WORDS("pvc"),
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = claim_schema,
+        .columns = claim_columns,
+        .set_defaults = claim_defaults,
+        .validate = claim_validate,
+    },
+    {
+        .id = KIND_PERSISTENT_VOLUME,
+        CORE,
+        NAMES("PersistentVolume", "persistentvolume", "persistentvolumes"),
+        .short_names = WORDS("pv"),
+        .categories = none,
+        .selectable = none,
+        .has_status = true,
+        .schema = volume_schema,
+        .columns = volume_columns,
+        .set_defaults = volume_defaults,
+        .validate = volume_validate,
+    },
+    {
+        .id = KIND_EVENT,
+        CORE,
+        NAMES("Event", "event", "events"),
+        .short_names = WORDS("ev"),
+        .categories = none,
+        .selectable =
+            WORDS("involvedObject.apiVersion", "involvedObject.kind", "involvedObject.namespace",
+                  "involvedObject.name", "involvedObject.uid", "involvedObject.resourceVersion",
+                  "involvedObject.fieldPath", "reason", "type", "reportingComponent"),
+        .namespaced = true,
+        .name_rule = NAME_PATH_SEGMENT,
+        .schema = event_schema,
+        .columns = event_columns,
+    },
+    {
+        .id = KIND_DEPLOYMENT,
+        GROUP("apps", "v1"),
+        NAMES("Deployment", "deployment", "deployments"),
+        .short_names = WORDS("deploy"),
+        .categories = WORDS("all"),
+        .selectable = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = deployment_schema,
+        .columns = deployment_columns,
+        .set_defaults = deployment_defaults,
+        .validate = deployment_validate,
+    },
+    {
+        .id = KIND_HORIZONTAL_POD_AUTOSCALER,
+        GROUP("autoscaling", "v2"),
+        NAMES("HorizontalPodAutoscaler", "horizontalpodautoscaler", "horizontalpodautoscalers"),
+        .short_names = WORDS("hpa"),
+        .categories = WORDS("all"),
+        .selectable = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = hpa_schema,
+        .columns = hpa_columns,
+        .set_defaults = hpa_defaults,
+        .validate = hpa_validate,
+    },
+    {
+        .id = KIND_SERVICE,
+        SERVING("v1"),
+        NAMES("Service", "service", "services"),
+        .short_names = WORDS("kservice", "ksvc"),
+        .namespaced = true,
+        .has_status = true,
+        .name_rule = NAME_LABEL_1035,
+        .schema = service_schema,
+        .columns = service_columns,
+        .set_defaults = service_defaults,
+        .validate = service_validate,
+    },
+    {
+        .id = KIND_CONFIGURATION,
+        SERVING("v1"),
+        NAMES("Configuration", "configuration", "configurations"),
+        .short_names = WORDS("config", "cfg"),
+        .namespaced = true,
+        .has_status = true,
+        .name_rule = NAME_LABEL_1035,
+        .schema = configuration_schema,
+        .columns = configuration_columns,
+        .set_defaults = configuration_defaults,
+        .validate = configuration_validate,
+    },
+    {
+        .id = KIND_REVISION,
+        SERVING("v1"),
+        NAMES("Revision", "revision", "revisions"),
+        .short_names = WORDS("rev"),
+        .namespaced = true,
+        .has_status = true,
+        .name_rule = NAME_LABEL_1035,
+        .schema = revision_schema,
+        .columns = revision_columns,
+        .set_defaults = revision_defaults,
+        .validate = revision_validate,
+    },
+    {
+        .id = KIND_ROUTE,
+        SERVING("v1"),
+        NAMES("Route", "route", "routes"),
+        .short_names = WORDS("rt"),
+        .namespaced = true,
+        .has_status = true,
+        .name_rule = NAME_LABEL_1035,
+        .schema = route_schema,
+        .columns = url_columns,
+        .set_defaults = route_defaults,
+        .validate = route_validate,
+    },
+    {
+        .id = KIND_DOMAIN_MAPPING,
+        SERVING("v1beta1"),
+        NAMES("DomainMapping", "domainmapping", "domainmappings"),
+        .short_names = WORDS("dm"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = domain_mapping_schema,
+        .columns = url_columns,
+        .set_defaults = domain_mapping_defaults,
+        .validate = domain_mapping_validate,
+    },
+    {
+        .id = KIND_POD_AUTOSCALER,
+        INTERNAL("autoscaling"),
+        NAMES("PodAutoscaler", "podautoscaler", "podautoscalers"),
+        .short_names = WORDS("kpa", "pa"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = pod_autoscaler_schema,
+        .columns = pod_autoscaler_columns,
+        .validate = pod_autoscaler_validate,
+    },
+    {
+        .id = KIND_METRIC,
+        INTERNAL("autoscaling"),
+        NAMES("Metric", "metric", "metrics"),
+        .short_names = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = metric_schema,
+        .columns = ready_columns,
+    },
+    {
+        .id = KIND_INGRESS,
+        INTERNAL("networking"),
+        NAMES("Ingress", "ingress", "ingresses"),
+        .short_names = WORDS("kingress", "king"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = ingress_schema,
+        .columns = ready_columns,
+        .set_defaults = ingress_defaults,
+        .validate = ingress_validate,
+    },
+    {
+        .id = KIND_SERVERLESS_SERVICE,
+        INTERNAL("networking"),
+        NAMES("ServerlessService", "serverlessservice", "serverlessservices"),
+        .short_names = WORDS("sks"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = serverless_service_schema,
+        .columns = serverless_service_columns,
+        .validate = serverless_service_validate,
+    },
+    {
+        .id = KIND_CERTIFICATE,
+        INTERNAL("networking"),
+        NAMES("Certificate", "certificate", "certificates"),
+        .short_names = WORDS("kcert"),
+        .namespaced = true,
+        .has_status = true,
+        .schema = certificate_schema,
+        .columns = ready_columns,
+        .validate = certificate_validate,
+    },
+    {
+        .id = KIND_CLUSTER_DOMAIN_CLAIM,
+        INTERNAL("networking"),
+        NAMES("ClusterDomainClaim", "clusterdomainclaim", "clusterdomainclaims"),
+        .short_names = WORDS("cdc"),
+        .schema = domain_claim_schema,
+        .columns = age_columns,
+        .validate = domain_claim_validate,
+    },
+    {
+        .id = KIND_IMAGE,
+        INTERNAL("caching"),
+        NAMES("Image", "image", "images"),
+        .short_names = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = image_schema,
+        .columns = image_columns,
+        .validate = image_validate,
+    },
+    {
+        .id = KIND_KNATIVE_SERVING,
+        GROUP("operator.knative.dev", "v1beta1"),
+        .custom = true,
+        NAMES("KnativeServing", "knativeserving", "knativeservings"),
+        .short_names = none,
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = knative_serving_schema,
+        .columns = knative_serving_columns,
+        .validate = knative_serving_validate,
+    },
+};
+
+const struct kind *kind_get(enum kind_id id)
+{
+    assert(id < KIND_COUNT && kinds[id].id == id);
+    return &kinds[id];
+}
+
+const struct kind *kind_find_resource(const char *group, const char *version, const char *plural)
+{
+    for (const struct kind *kind = kinds; group && kind < kinds + KIND_COUNT; kind++)
+        if (text_eq(kind->plural, plural) && text_eq(kind->group, group) &&
+            text_eq(kind->version, version))
+            return kind;
+    return NULL;
+}
+
+const struct kind *kind_find(const char *api_version, const char *name)
+{
+    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+        if (text_eq(kind->name, name) && text_eq(kind->api_version, api_version))
+            return kind;
+    return NULL;
+}
+
+const struct kind *kind_of(const json_t *object)
+{
+    return kind_find(obj_str(object, "apiVersion"), obj_str(object, "kind"));
+}
+
+static bool is_called(const struct kind *kind, struct slice name)
+{
+    for (const char *const *alias = kind->short_names; *alias; alias++)
+        if (slice_eq_nocase(name, slice_of(*alias)))
+            return true;
+    return slice_eq_nocase(name, slice_of(kind->plural)) ||
+           slice_eq_nocase(name, slice_of(kind->singular));
+}
+
+const struct kind *kind_find_typed(const char *text)
+{
+    struct slice group = slice_of(text), name = slice_cut(&group, '.');
+    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+        if (is_called(kind, name) &&
+            (group.len == 0 || slice_eq_nocase(group, slice_of(kind->group))))
+            return kind;
+    return NULL;
+}

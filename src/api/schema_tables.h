@@ -1,0 +1,44 @@
+/* schema_tables.h: the field tables that several files share. Private to api.
+ *
+ * Tags are those of Kubernetes' generated.proto files. A status has none. */
+#pragma once
+
+#include "api/schema.h"
+
+#define FIELD(name_, tag_, type_, ...)                                     \
+    {                                                                      \
+        .name = (name_), .tag = (tag_), .type = FIELD_##type_, __VA_ARGS__ \
+    }
+#define OBJECT(name_, tag_, table, ...) FIELD(name_, tag_, OBJECT, .fields = (table), __VA_ARGS__)
+#define OBJECTS(name_, tag_, table, ...) \
+    OBJECT(name_, tag_, table, .flags = FIELD_LIST, __VA_ARGS__)
+#define STRINGS(name_, tag_, ...) FIELD(name_, tag_, STRING, .flags = FIELD_LIST, __VA_ARGS__)
+#define MAP(name_, tag_, type_, ...) FIELD(name_, tag_, type_, .flags = FIELD_MAP, __VA_ARGS__)
+#define NULLABLE(name_, tag_, type_, ...) \
+    FIELD(name_, tag_, type_, .flags = FIELD_NULLABLE, __VA_ARGS__)
+#define INLINE(tag_, table) OBJECT("", tag_, table, .flags = FIELD_INLINE)
+#define CORE_ONLY(name_, tag_, type_, flags_, ...) \
+    FIELD(name_, tag_, type_, .flags = FIELD_CORE_ONLY | (flags_), __VA_ARGS__)
+
+/* schema_meta.c */
+extern const struct field object_head_fields[], metadata_fields[], label_selector_fields[],
+    selector_requirement_fields[], name_reference_fields[], object_reference_fields[],
+    condition_fields[], delete_options_schema[];
+
+/* schema_volume.c */
+extern const struct field volume_fields[], host_path_fields[], nfs_fields[], claim_spec_fields[],
+    field_selector_fields[], resource_selector_fields[];
+
+/* schema_pod.c */
+extern const struct field pod_spec_fields[], node_selector_fields[];
+
+/* schema_core.c */
+extern const struct field namespace_schema[], node_schema[], pod_schema[], core_service_schema[],
+    endpoints_schema[], config_map_schema[], secret_schema[], service_account_schema[],
+    claim_schema[], volume_schema[], event_schema[], deployment_schema[], hpa_schema[];
+
+/* schema_serving.c */
+extern const struct field revision_spec_fields[], service_schema[], configuration_schema[],
+    revision_schema[], route_schema[], domain_mapping_schema[], pod_autoscaler_schema[],
+    metric_schema[], ingress_schema[], serverless_service_schema[], certificate_schema[],
+    domain_claim_schema[], image_schema[], knative_serving_schema[];
