@@ -49,10 +49,14 @@ static void leave(struct http_stream *stream)
 {
     struct conn *conn = stream->conn;
     h1_detach(conn);
-    if (stream->tunnel)
+    if (stream->tunnel) {
         conn_finish(conn, stream->out_ended ? CONN_LINGER : CONN_RESET);
-    else
-        conn_close(conn);
+        return;
+    }
+    /* A FIN would wait behind the part of the body that the server has not read. */
+    if (!stream->out_ended || conn_backlog(conn))
+        conn->ending = CONN_RESET;
+    conn_close(conn);
 }
 
 /* Runs before the owner hears of the end, so that its next request finds the connection idle. A

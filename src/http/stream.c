@@ -17,7 +17,7 @@ static void wake(struct http_stream *stream)
 static void stream_free(struct http_stream *stream)
 {
     struct http_loop *loop = stream->loop;
-    collector_free(stream->collector);
+    gatherer_free(stream->gatherer);
     block_free(loop, stream->in_head.block, stream->in_head.size);
     kept_head_free(loop, stream->in_trailers);
     kept_head_free(loop, stream->out_head);
@@ -38,7 +38,7 @@ static bool flowing(const struct http_stream *stream)
 static void time_input(struct http_stream *stream)
 {
     if (stream->stall_queue && !stream->in_ended && flowing(stream) &&
-        (stream->in_head.head.length || stream->collector))
+        (stream->in_head.head.length || stream->gatherer))
         timeout_start(&stream->in_stall, stream->stall_queue);
     else if (timeout_running(&stream->in_stall))
         timeout_stop(&stream->in_stall);
@@ -105,6 +105,7 @@ static void on_turn_end(struct task *task)
         deliver_room(stream);
     if (error_is_next(stream) && stream->events) {
         const struct http_events *events = take(stream->events);
+        stream->error_delivered = true;
         stream->error_due = stream->wants_room = false;
         stream->in_ended = stream->end_delivered = true;
         fifo_clear(&stream->held, stream->loop);
@@ -330,7 +331,7 @@ bool http_stream_send(struct http_stream *stream, struct slice data)
 {
     /* Data that is dropped takes no room, but a producer need not work for a failed stream. */
     if (!stream->ops || stream->out_ended)
-        return !error_is_next(stream);
+        return !error_is_next(stream) && !stream->error_delivered;
     assert(stream->head_sent);
     if (stream->out_sized && data.len > stream->out_left)
         return abort_stream(stream, HTTP_ERROR_INVALID,

@@ -27,14 +27,14 @@ struct kept_head {
     size_t size;
 };
 
-struct collector;
+struct gatherer;
 
 struct http_stream {
     struct http_loop *loop;
     const struct http_events *events;
     void *arg;
     struct task task;
-    struct collector *collector;
+    struct gatherer *gatherer;
     bool server, secure, tunnel, closed;
 
     /* Receiving. */
@@ -48,7 +48,7 @@ struct http_stream {
     bool head_sent, out_ended, out_sized, wants_room, is_head_request, offers_upgrade;
     uint64_t out_left;
 
-    bool failed, error_due;
+    bool failed, error_due, error_delivered;
     struct http_failure failure;
 
     /* The protocol's. `ops` is NULL once it has let go. */
@@ -103,4 +103,4 @@ static inline struct http_fields kept_fields(const struct kept_head *kept)
 }
 
 /* Takes NULL. */
-void collector_free(struct collector *collector);
+void gatherer_free(struct gatherer *gatherer);

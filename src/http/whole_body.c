@@ -5,7 +5,7 @@
 #include "base/buf.h"
 #include "http/stream_private.h"
 
-struct collector {
+struct gatherer {
     struct http_stream *stream;
     struct task task;
     struct buf body;
@@ -47,18 +47,18 @@ void stream_refuse(struct http_stream *stream, const struct refusal *refusal,
                         (struct http_fields){&reason, reason_field ? 1 : 0}, buf_slice(&text));
 }
 
-static void finish(struct collector *collector, struct http_body body)
+static void finish(struct gatherer *gatherer, struct http_body body)
 {
-    task_cancel(&collector->task);
-    http_stream_watch(collector->stream, NULL, NULL);
-    body.data = buf_slice(&collector->body);
-    collector->done(collector->arg, collector->stream, &body);
+    task_cancel(&gatherer->task);
+    http_stream_watch(gatherer->stream, NULL, NULL);
+    body.data = buf_slice(&gatherer->body);
+    gatherer->done(gatherer->arg, gatherer->stream, &body);
 }
 
-static bool declares_too_much(const struct collector *collector)
+static bool declares_too_much(const struct gatherer *gatherer)
 {
-    const struct http_stream *stream = collector->stream;
-    return stream->has_head && stream->in_head.head.length > collector->limit;
+    const struct http_stream *stream = gatherer->stream;
+    return stream->has_head && stream->in_head.head.length > gatherer->limit;
 }
 
 static void on_head(void *arg, const struct http_head *head, bool end)
@@ -71,11 +71,11 @@ static void on_head(void *arg, const struct http_head *head, bool end)
 
 static void on_data(void *arg, struct slice data)
 {
-    struct collector *collector = arg;
-    if (data.len > collector->limit - collector->body.len)
-        finish(collector, (struct http_body){.result = HTTP_COLLECT_TOO_LARGE});
+    struct gatherer *gatherer = arg;
+    if (data.len > gatherer->limit - gatherer->body.len)
+        finish(gatherer, (struct http_body){.result = HTTP_COLLECT_TOO_LARGE});
     else
-        buf_add_slice(&collector->body, data);
+        buf_add_slice(&gatherer->body, data);
 }
 
 static void on_end(void *arg, struct http_fields trailers)
@@ -96,10 +96,10 @@ static bool expects_nothing(const struct http_stream *stream)
 
 static void on_known_ahead(struct task *task)
 {
-    struct collector *collector = container_of(task, struct collector, task);
-    bool empty = expects_nothing(collector->stream);
-    if (!collector->stream->closed)
-        finish(collector,
+    struct gatherer *gatherer = container_of(task, struct gatherer, task);
+    bool empty = expects_nothing(gatherer->stream);
+    if (!gatherer->stream->closed)
+        finish(gatherer,
                (struct http_body){.result = empty ? HTTP_COLLECTED : HTTP_COLLECT_TOO_LARGE});
 }
 
@@ -114,27 +114,27 @@ void http_stream_collect(struct http_stream *stream, size_t limit,
         .on_end = on_end,
         .on_error = on_error,
     };
-    assert(!stream->collector);
-    struct collector *collector = stream->collector = xmalloc(sizeof *collector);
-    *collector = (struct collector){.stream = stream, .limit = limit, .done = done, .arg = arg};
-    task_init(&collector->task, on_known_ahead);
+    assert(!stream->gatherer);
+    struct gatherer *gatherer = stream->gatherer = xmalloc(sizeof *gatherer);
+    *gatherer = (struct gatherer){.stream = stream, .limit = limit, .done = done, .arg = arg};
+    task_init(&gatherer->task, on_known_ahead);
 
-    if (expects_nothing(stream) || declares_too_much(collector)) {
+    if (expects_nothing(stream) || declares_too_much(gatherer)) {
         http_stream_watch(stream, NULL, NULL);
-        task_post(&collector->task, stream->loop);
+        task_post(&gatherer->task, stream->loop);
         return;
     }
     if (stream->server && !stream->head_sent && syntax_expects_continue(&stream->in_head.head))
         http_stream_send_head(stream, &(struct http_head){.status = 100}, false);
     stream->paused = false;
-    http_stream_watch(stream, &events, collector);
+    http_stream_watch(stream, &events, gatherer);
 }
 
-void collector_free(struct collector *collector)
+void gatherer_free(struct gatherer *gatherer)
 {
-    if (!collector)
+    if (!gatherer)
         return;
-    task_cancel(&collector->task);
-    buf_fini(&collector->body);
-    free(collector);
+    task_cancel(&gatherer->task);
+    buf_fini(&gatherer->body);
+    free(gatherer);
 }
