@@ -1,0 +1,144 @@
+#include "node/keeper/crun.h"
+
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/json.h"
+
+#define CRUN "run/crun"
+/* Each bundle is a state folder of its own, so one name serves for every container. */
+#define CONTAINER_ID "container"
+
+enum {
+    MAX_NOTE_BYTES = 64 << 10
+};
+
+char *crun_find_program(const char *name)
+{
+    const char *folders = getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin";
+    for (struct slice rest = slice_of(folders); rest.len;) {
+        struct slice folder = slice_cut(&rest, ':');
+        scoped(free_drop) char *path = xasprintf("%.*s/%s", SLICE_ARG(folder), name);
+        if (slice_has_prefix(folder, SLICE("/")) && access(path, X_OK) == 0)
+            return take(path);
+    }
+    return NULL;
+}
+
+/* Nothing of the keeper's signal handling or environment must reach a container. */
+static bool become_crun(const char *const *args, struct err *err)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    execve(CRUN, (char *const *)args, (char *[]){NULL});
+    return err_errno(err, "cannot run crun");
+}
+
+static bool print_version(void *arg, struct wire *result, struct err *err)
+{
+    (void)arg, (void)result;
+    scoped(fd_drop) int file = open("run/version", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    dup2(file, STDOUT_FILENO);
+    return become_crun((const char *[]){"crun", "--root=run", "--version", NULL}, err);
+}
+
+char *crun_install(struct err *err)
+{
+    scoped(free_drop) char *path = crun_find_program("crun");
+    if (!path) {
+        err_set(err, ERR_NOT_FOUND,
+                "crun, which runs the containers, is not in PATH: install it, for example with "
+                "`apt install crun`");
+        return NULL;
+    }
+    if (!file_write(AT_FDCWD, CRUN, SLICE(""), 0700, err))
+        return NULL;
+    if (mount(path, CRUN, NULL, MS_BIND, NULL) < 0 ||
+        mount(NULL, CRUN, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY, NULL) < 0) {
+        err_errno(err, "cannot bind %s", path);
+        return NULL;
+    }
+    scoped(wire_fini) struct wire nothing = {0};
+    scoped(buf_fini) struct buf printed = {0};
+    const struct slice prefix = SLICE("crun version ");
+    if (!errand_run(&(struct errand_spec){.work = print_version}, &nothing, err) ||
+        !file_read(AT_FDCWD, "run/version", MAX_NOTE_BYTES, &printed, err) ||
+        !slice_has_prefix(buf_slice(&printed), prefix)) {
+        err_set(err, ERR_UNSUPPORTED, "`%s --version` does not answer as crun does: reinstall crun",
+                path);
+        return NULL;
+    }
+    struct slice rest = slice_skip(buf_slice(&printed), prefix.len), line = slice_cut(&rest, '\n');
+    return xasprintf("crun://%.*s", SLICE_ARG(line));
+}
+
+/* crun changes its working folder, so it gets absolute paths. */
+static char *option(const char *name, const char *dir, const char *file)
+{
+    scoped(free_drop) char *here = getcwd(NULL, 0);
+    return xasprintf("--%s=%s/%s%s", name, here, dir, file);
+}
+
+static bool call(const char *bundle, const char *dir, const char *command, char *last_option,
+                 struct err *err)
+{
+    scoped(free_drop) char *last = last_option;
+    scoped(free_drop) char *root = option("root", bundle, "/state");
+    scoped(free_drop) char *log = option("log", dir, "/log");
+    scoped(free_drop) char *pid_file = option("pid-file", dir, "/pid");
+    return become_crun((const char *[]){"crun", root, log, "--log-format=json",
+                                        "--cgroup-manager=disabled", command, "--detach", pid_file,
+                                        last, CONTAINER_ID, NULL},
+                       err);
+}
+
+bool crun_run(const char *bundle, struct err *err)
+{
+    return call(bundle, bundle, "run", option("bundle", bundle, ""), err);
+}
+
+bool crun_exec(const char *bundle, const char *dir, struct err *err)
+{
+    return call(bundle, dir, "exec", option("process", dir, "/process.json"), err);
+}
+
+static struct slice read_note(const char *dir, const char *name, struct buf *text)
+{
+    scoped(free_drop) char *path = xasprintf("%s/%s", dir, name);
+    scoped(err_fini) struct err absent = {0};
+    file_read(AT_FDCWD, path, MAX_NOTE_BYTES, text, &absent);
+    return slice_trim(buf_slice(text));
+}
+
+pid_t crun_outcome(const char *dir, const struct errand_end *end, struct err *err)
+{
+    scoped(buf_fini) struct buf pid_text = {0};
+    scoped(buf_fini) struct buf log = {0};
+    uint64_t pid;
+    if (!end->failure && slice_to_u64(read_note(dir, "pid", &pid_text), INT32_MAX, &pid) && pid > 1)
+        return pid;
+
+    if (end->failure)
+        err_set(err, end->failure->code, "%s", end->failure->message);
+    else
+        err_set(err, ERR_SYSTEM, "crun ended without starting the process");
+    for (struct slice rest = read_note(dir, "log", &log); rest.len;) {
+        scoped(err_fini) struct err malformed = {0};
+        json_auto_t *entry = obj_parse(slice_cut(&rest, '\n'), &malformed);
+        if (obj_str(entry, "msg"))
+            err_set(err, ERR_INVALID, "%s", obj_str(entry, "msg"));
+    }
+    return 0;
+}
+
+int crun_exit_code(int status)
+{
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

@@ -1,0 +1,336 @@
+#include "node/keeper/keep.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "node/keeper/conduit.h"
+#include "node/keeper/crun.h"
+#include "node/keeper/exec.h"
+#include "node/keeper/firewall.h"
+#include "node/keeper/layers.h"
+#include "node/keeper/oci.h"
+#include "node/keeper/pod.h"
+#include "node/keeper/services.h"
+#include "node/keeper/syscalls.h"
+#include "node/keeper/volume.h"
+
+#define CGROUP_RECORD "cgroups"
+
+/* Answers */
+
+struct keep_order keep_order_take(struct keep_order *order)
+{
+    struct keep_order taken = *order;
+    *order = (struct keep_order){0};
+    return taken;
+}
+
+static void send_on(struct conduit *conduit, struct keeper_answer *answer, int fd)
+{
+    scoped(wire_fini) struct wire message = {0};
+    wire_answer(&message, answer);
+    if (fd >= 0)
+        wire_add_fd(&message, fd);
+    if (conduit)
+        conduit_send(conduit, &message);
+}
+
+void keep_send(struct keep *keep, struct keeper_answer *answer, int fd)
+{
+    send_on(keep->requests, answer, fd);
+}
+
+void keep_answer(struct keep *keep, uint64_t call, const struct err *failure)
+{
+    struct keeper_answer answer = {.call = call};
+    if (failure) {
+        answer.error = failure->code;
+        answer.text = failure->message;
+    }
+    keep_send(keep, &answer, -1);
+}
+
+struct delegation {
+    struct keep *keep;
+    uint64_t call;
+};
+
+static void on_delegated(void *arg, const struct errand_end *end)
+{
+    scoped(free_drop) struct delegation *delegation = arg;
+    keep_answer(delegation->keep, delegation->call, end->failure);
+}
+
+void keep_delegate(struct keep *keep, uint64_t call, struct errand_spec spec)
+{
+    struct delegation *delegation = xmalloc(sizeof *delegation);
+    *delegation = (struct delegation){keep, call};
+    spec.done = on_delegated;
+    spec.arg = delegation;
+    errand_start(&keep->reaper, &spec);
+}
+
+char *keep_trash_name(struct keep *keep)
+{
+    return xasprintf("trash/%" PRIu64, ++keep->last_serial);
+}
+
+static bool discard(void *path, struct wire *result, struct err *err)
+{
+    (void)result;
+    return dir_remove(AT_FDCWD, path, err);
+}
+
+void keep_discard(struct keep *keep, uint64_t call, const char *path)
+{
+    keep_delegate(keep, call, (struct errand_spec){.work = discard, .work_arg = (void *)path});
+}
+
+/* Requests */
+
+/* A handler either answers, now or later, or fails and is answered for. */
+static const struct handler {
+    bool (*of_keep)(struct keep *, struct keep_order *, struct err *);
+    bool (*of_pod)(struct kept_pod *, struct keep_order *, struct err *);
+} handlers[KEEPER_VERB_COUNT] = {
+    [KEEPER_UNPACK] = {.of_keep = kept_layers_unpack},
+    [KEEPER_PRUNE] = {.of_keep = kept_layers_prune},
+    [KEEPER_REMOVE_CLAIM] = {.of_keep = kept_claim_remove},
+    [KEEPER_LISTEN] = {.of_keep = kept_services_listen},
+    [KEEPER_CREATE_POD] = {.of_keep = kept_pod_create},
+    [KEEPER_REMOVE_POD] = {.of_keep = kept_pod_remove},
+    [KEEPER_UPDATE_VOLUME] = {.of_pod = kept_volume_update},
+    [KEEPER_LIST_PORTS] = {.of_pod = kept_pod_list_ports},
+    [KEEPER_EXPOSE_LOOPBACK] = {.of_pod = kept_pod_expose_loopback},
+    [KEEPER_START] = {.of_pod = kept_container_start},
+    [KEEPER_SIGNAL] = {.of_pod = kept_container_signal},
+    [KEEPER_EXEC] = {.of_pod = kept_exec_start},
+};
+
+static bool read_order(struct keep_order *order, struct wire *message, struct err *err)
+{
+    *order = (struct keep_order){.message = *message};
+    *message = (struct wire){0};
+    wire_request(&order->message, &order->request);
+    if (order->message.bad)
+        return err_set(err, ERR_MALFORMED, "the keeper cannot read the request");
+    return keeper_request_check(&order->request, err);
+}
+
+static bool dispatch(struct keep *keep, struct keep_order *order, struct err *err)
+{
+    const struct handler *handler = &handlers[order->request.verb];
+    if (handler->of_keep)
+        return handler->of_keep(keep, order, err);
+    struct kept_pod *pod = handler->of_pod ? kept_pod_find(keep, order->request.pod) : NULL;
+    return pod ? handler->of_pod(pod, order, err)
+               : err_set(err, ERR_NOT_FOUND, "the pod has no sandbox");
+}
+
+static void on_request(void *arg, struct wire *message)
+{
+    struct keep_order order;
+    scoped(err_fini) struct err err = {0};
+    if (!read_order(&order, message, &err) || !dispatch(arg, &order, &err))
+        keep_answer(arg, order.request.call, &err);
+    wire_fini(&order.message);
+}
+
+static void on_control(void *arg, struct wire *message)
+{
+    struct keep *keep = arg;
+    struct keep_order order;
+    scoped(err_fini) struct err err = {0};
+    if (read_order(&order, message, &err) && order.request.verb == KEEPER_PUBLISH)
+        layout_write_kubeconfig(keep->layout, order.request.data, &err);
+    send_on(keep->control, &(struct keeper_answer){.error = err.code, .text = err.message}, -1);
+    wire_fini(&order.message);
+}
+
+static void close_listeners(struct keep *keep)
+{
+    while (keep->listener_count)
+        close(keep->listeners[--keep->listener_count]);
+}
+
+/* The server has stopped or died. The next one may be starting already, and needs the ports. */
+static void on_server_gone(void *arg)
+{
+    struct keep *keep = arg;
+    close_listeners(keep);
+    keep->stopping = true;
+    conduit_close(take(keep->control));
+    conduit_close(take(keep->requests));
+    kept_layers_stop(keep);
+    list_foreach(pod, &keep->pods, struct kept_pod, link)
+        kept_pod_end(pod);
+    sandbox_pool_stop(keep->sandboxes);
+    reaper_close_when_idle(&keep->reaper);
+}
+
+static void on_requests_end(void *arg)
+{
+    struct keep *keep = arg;
+    conduit_close(take(keep->requests));
+}
+
+static bool compile_syscalls(void *arg, struct wire *result, struct err *err)
+{
+    (void)arg, (void)result;
+    scoped(free_drop) char *filter = syscalls_filter(oci_default_capabilities(), err);
+    return filter;
+}
+
+static bool serve(struct keep *keep, const struct keep_start *start, struct err *err)
+{
+    static const struct conduit_events control = {on_control, on_server_gone, true};
+    static const struct conduit_events requests = {on_request, on_requests_end, true};
+    int failure = uv_loop_init(&keep->loop);
+    if (failure)
+        return err_set(err, ERR_SYSTEM, "the keeper has no event loop: %s", uv_strerror(failure));
+    if (!reaper_init(&keep->reaper, &keep->loop, err))
+        return false;
+    keep->control = conduit_open(&keep->loop, start->control, &control, keep);
+    keep->requests = conduit_open(&keep->loop, start->requests, &requests, keep);
+    keep->sandboxes = sandbox_pool_new(&keep->reaper, &keep->bridge);
+    keep->services = kept_services_new(keep);
+    errand_start(&keep->reaper, &(struct errand_spec){.work = compile_syscalls});
+    malloc_trim(0);
+    uv_run(&keep->loop, UV_RUN_DEFAULT);
+    kept_services_free(keep->services);
+    sandbox_pool_free(keep->sandboxes);
+    uv_loop_close(&keep->loop);
+    return true;
+}
+
+/* The host */
+
+/* The terminal and the service manager signal the server, which must be free to drain first. */
+static void stand_alone(struct keep *keep, const struct keep_start *start)
+{
+    setsid();
+    prctl(PR_SET_NAME, "knap-keeper");
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT};
+    for (size_t i = 0; i < countof(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    umask(022);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    const int own[] = {start->control, start->requests, start->alive, start->layout->keeper_lock};
+    size_t count = keep->listener_count = start->options->listener_count;
+    keep->listeners = xcalloc(count + countof(own), sizeof(int));
+    for (size_t i = 0; i < count; i++)
+        keep->listeners[i] = start->options->listeners[i];
+    memcpy(keep->listeners + count, own, sizeof own);
+    close_other_fds(keep->listeners, count + countof(own));
+    scoped(fd_drop) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+}
+
+/* Mounts are made in a namespace of the keeper's own, so none can be left on the host. */
+static bool make_mounts(const struct keep *keep, struct err *err)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return err_errno(err, "running containers needs all of root's capabilities, and making a "
+                              "mount namespace failed");
+    /* crun refuses to start on a hybrid host while it can see the v2 half. */
+    if (!keep->cgroups->unified)
+        umount2("/sys/fs/cgroup/unified", MNT_DETACH);
+    if (mount("tmpfs", "run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0)
+        return err_errno(err, "cannot mount a tmpfs in the data folder");
+    return dir_make(AT_FDCWD, "run/shm", 0700, err) && dir_make(AT_FDCWD, "run/pods", 0700, err);
+}
+
+static bool install_firewall(void *bridge, struct wire *result, struct err *err)
+{
+    if (!firewall_install(bridge, err))
+        return false;
+    const char *obstacle = firewall_find_obstacle();
+    wire_text(result, &obstacle);
+    return true;
+}
+
+static bool remove_firewall(void *bridge, struct wire *result, struct err *err)
+{
+    (void)result;
+    return firewall_remove(bridge, err);
+}
+
+/* Also what a keeper that was killed has left. Goes on after a failure, and reports the last. */
+static bool clean_host(struct keep *keep, struct err *err)
+{
+    bool ok = cgroup_tree_remove(keep->cgroups, CGROUP_RECORD, err);
+    ok = bridge_remove(&keep->bridge, err) && ok;
+    return layout_sweep(keep->layout, err) && ok;
+}
+
+static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *greeting,
+                         struct err *err)
+{
+    scoped(free_drop) char *runtime = NULL;
+    scoped(wire_fini) struct wire obstacle = {0};
+    const struct errand_spec firewall = {.work = install_firewall, .arg = &keep->bridge};
+    if (chdir(keep->layout->keeper_dir) < 0)
+        return err_errno(err, "cannot enter %s", keep->layout->keeper_dir);
+    if (!clean_host(keep, err) || !make_mounts(keep, err) || !(runtime = crun_install(err)) ||
+        !bridge_make(&keep->bridge, pod_cidr, err) || !errand_run(&firewall, &obstacle, err) ||
+        !cgroup_tree_make(keep->cgroups, CGROUP_RECORD, err))
+        return false;
+
+    struct address_text cidr = subnet_format(keep->bridge.subnet);
+    struct keeper_info info = {
+        .pod_cidr = cidr.text,
+        .service_network = keep->bridge.services.network,
+        .service_prefix = keep->bridge.services.prefix,
+        .runtime = runtime,
+        .bridge = address_from_host_order(keep->bridge.ip),
+    };
+    wire_text(&obstacle, &info.warning);
+    wire_error(greeting, &(struct err){0});
+    wire_info(greeting, &info);
+    for (int i = 0; i < BRIDGE_SERVICES; i++)
+        wire_add_fd(greeting, fcntl(keep->bridge.sockets[i].fd, F_DUPFD_CLOEXEC, 0));
+    return true;
+}
+
+int keep_main(const struct keep_start *start)
+{
+    struct keep keep = {.layout = start->layout, .cgroups = start->cgroups};
+    list_init(&keep.pods);
+    list_init(&keep.unpacks);
+    bridge_init(&keep.bridge, start->layout->instance);
+    stand_alone(&keep, start);
+
+    scoped(err_fini) struct err err = {0};
+    scoped(wire_fini) struct wire message = {0};
+    bool ready = prepare_host(&keep, start->options->pod_cidr, &message, &err);
+    if (!ready)
+        wire_error(&message, &err);
+    wire_send(&message, start->control);
+    wire_fini(&message);
+
+    bool ok = !ready || serve(&keep, start, &err);
+    close_listeners(&keep);
+    free(keep.listeners);
+    const struct errand_spec firewall = {.work = remove_firewall, .arg = &keep.bridge};
+    umount2("run", MNT_DETACH);
+    ok = clean_host(&keep, &err) && ok;
+    ok = errand_run(&firewall, &message, &err) && ok;
+    if (!ok && ready)
+        log_error("keeper", "%s", err.message);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

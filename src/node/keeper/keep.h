@@ -1,0 +1,59 @@
+/* keep.h: the keeper process itself: its state, and how its parts answer the server. Its working
+ * folder is DIR/keeper, which relative paths in all its parts begin from. */
+#pragma once
+
+#include "node/keeper/bridge.h"
+#include "node/keeper/cgroup.h"
+#include "node/keeper/errand.h"
+#include "node/keeper/layout.h"
+#include "node/keeper/protocol.h"
+
+struct keep {
+    const struct layout *layout;
+    const struct cgroup_tree *cgroups;
+    struct bridge bridge;
+    uv_loop_t loop;
+    struct reaper reaper;
+    struct conduit *control, *requests;
+    int *listeners;
+    size_t listener_count;
+    struct sandbox_pool *sandboxes;
+    struct kept_services *services;
+    struct list pods, unpacks;
+    uint64_t last_serial; /* numbers things that need a name of their own */
+    bool stopping;
+};
+
+struct keep_start {
+    const struct keeper_options *options;
+    struct layout *layout;
+    const struct cgroup_tree *cgroups;
+    int control, requests; /* the keeper's ends of the two sockets */
+    int alive;             /* held open, and nothing else */
+};
+
+/* Prepares the host, greets the server, serves it until it is gone, and cleans up. Returns the
+ * status to exit with. */
+int keep_main(const struct keep_start *start);
+
+/* A request that has passed keeper_request_check, with the message that holds its strings. */
+struct keep_order {
+    struct keeper_request request;
+    struct wire message;
+};
+
+/* Moves an order, to outlive the call that brought it. */
+struct keep_order keep_order_take(struct keep_order *order);
+
+/* Takes `fd`, unless it is negative. */
+void keep_send(struct keep *keep, struct keeper_answer *answer, int fd);
+/* An answer with nothing but the verdict. `failure` is NULL on success. */
+void keep_answer(struct keep *keep, uint64_t call, const struct err *failure);
+
+/* Runs an errand that has no `done` and no `arg`, and answers `call` with its verdict. */
+void keep_delegate(struct keep *keep, uint64_t call, struct errand_spec spec);
+
+/* A new name in the trash folder. The caller frees it. */
+char *keep_trash_name(struct keep *keep);
+/* Removes a folder in an errand, and then answers `call`. No request has the number 0. */
+void keep_discard(struct keep *keep, uint64_t call, const char *path);
