@@ -432,7 +432,7 @@ static void test_removal_at_any_moment(void **state)
     }
 }
 
-static int run_tests(void)
+static int run_all(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_what_a_container_sees),
@@ -454,5 +454,5 @@ static int run_tests(void)
 
 int main(void)
 {
-    return rig_main(run_tests);
+    return rig_main(run_all);
 }
