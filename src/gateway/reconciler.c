@@ -11,6 +11,8 @@
 #define NETWORK_CONFIGURED "NetworkConfigured"
 #define LOAD_BALANCER_READY "LoadBalancerReady"
 
+static const char *const dependents[] = {LOAD_BALANCER_READY, NETWORK_CONFIGURED, NULL};
+
 struct reconciler {
     struct reconciler_options options;
     char *internal_ip;
@@ -94,10 +96,8 @@ static json_t *load_balancer(const char *ip, const char *service)
 static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
 {
     (void)unused;
-    static const char *const dependents[] = {LOAD_BALANCER_READY, NETWORK_CONFIGURED, NULL};
     struct reconciler *reconciler = pass->context;
     struct conditions conditions = {object, dependents, pass->now_ms};
-    conditions_begin(&conditions);
 
     scoped(err_fini) struct err err = {0};
     const struct ingress *ingress = apply(reconciler, object, &err);
@@ -131,6 +131,8 @@ static const struct controller_type ingress_controller = {
     .kind = KIND_INGRESS,
     .reconcile = reconcile,
     .gone = gone,
+    .conditions = true,
+    .dependents = dependents,
 };
 
 /* The first pass of the controller reports what is wrong with an object. */
