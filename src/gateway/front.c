@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "gateway/fields.h"
 #include "gateway/queue.h"
-#include "gateway/refuse.h"
+#include "gateway/refusal.h"
 
 struct probe {
     bool kubelet;
@@ -38,7 +38,7 @@ static void answer_hash_probe(struct http_stream *client)
     if (hash.value.len)
         answer_with_field(client, 200, hash);
     else
-        refuse(client, 400, "InvalidProbe", "This probe needs a K-Network-Hash header.");
+        refusal_send(client, 400, "InvalidProbe", "This probe needs a K-Network-Hash header.");
 }
 
 static void answer_network_probe(struct http_stream *client, struct slice kind, struct queue *queue)
@@ -47,12 +47,13 @@ static void answer_network_probe(struct http_stream *client, struct slice kind, 
     if (slice_eq(kind, SLICE("probe")))
         answer_hash_probe(client);
     else if (of_pod && !queue_ready_pods(queue))
-        refuse(client, 503, "NoReadyPod", "%s has no ready pod, and a probe does not start one.",
-               queue_name(queue));
+        refusal_send(client, 503, "NoReadyPod",
+                     "%s has no ready pod, and a probe does not start one.", queue_name(queue));
     else if (of_pod || slice_eq(kind, SLICE("activator")))
         http_stream_respond(client, 200, "text/plain", (struct http_fields){0}, kind);
     else
-        refuse(client, 400, "InvalidProbe", "K-Network-Probe must be probe, queue or activator.");
+        refusal_send(client, 400, "InvalidProbe",
+                     "K-Network-Probe must be probe, queue or activator.");
 }
 
 static void redirect_to_https(struct http_stream *client, struct slice host, struct slice target)
@@ -79,13 +80,13 @@ bool front_admit(const struct routes *routes, struct http_stream *client, bool i
     if (probe.kubelet)
         http_stream_respond(client, 200, NULL, (struct http_fields){0}, SLICE(""));
     else if (found == ROUTES_NO_HOST)
-        refuse(client, 404, "UnknownHost",
-               "No route serves the host \"%.*s\" here; send the host of a Service's URL.",
-               SLICE_ARG(host));
+        refusal_send(client, 404, "UnknownHost",
+                     "No route serves the host \"%.*s\" here; send the host of a Service's URL.",
+                     SLICE_ARG(host));
     else if (found == ROUTES_NO_PATH)
-        refuse(client, 404, "UnknownPath",
-               "No rule for the host \"%.*s\" matches this path and these headers.",
-               SLICE_ARG(host));
+        refusal_send(client, 404, "UnknownPath",
+                     "No rule for the host \"%.*s\" matches this path and these headers.",
+                     SLICE_ARG(host));
     else if (probe.network.len)
         answer_network_probe(client, probe.network, route->queue);
     else

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "gateway/refuse.h"
+#include "gateway/refusal.h"
 #include "http/pool.h"
 
 enum {
@@ -97,12 +97,12 @@ static void finish(struct exchange *x)
     proxy->spare_count++;
 }
 
-/* Takes the arguments of refuse(). Once the app has answered, all that is left is to cut. */
-#define fail(x, ...)                                \
-    do {                                            \
-        if (!(x)->answered)                         \
-            refuse(take((x)->client), __VA_ARGS__); \
-        finish(x);                                  \
+/* Takes the arguments of refusal_send(). Once the app has answered, all that is left is to cut. */
+#define fail(x, ...)                                      \
+    do {                                                  \
+        if (!(x)->answered)                               \
+            refusal_send(take((x)->client), __VA_ARGS__); \
+        finish(x);                                        \
     } while (0)
 
 static struct http_pool *pool_of(const struct exchange *x)
@@ -354,7 +354,7 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
                  const struct route *route)
 {
     if (proxy->closed) {
-        refuse(client, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
+        refusal_send(client, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
         return;
     }
     struct exchange *x = list_first(&proxy->spares, struct exchange, deadline.link);

@@ -1,4 +1,4 @@
-#include "gateway/refuse.h"
+#include "gateway/refusal.h"
 
 #include "base/alloc.h"
 #include "base/encode.h"
@@ -26,8 +26,8 @@ static const char *grpc_code(int status)
 }
 
 /* What gRPC's specification for HTTP/2 calls Trailers-Only. */
-static void refuse_grpc(struct http_stream *client, int status, const char *reason,
-                        const char *sentence)
+static void send_grpc(struct http_stream *client, int status, const char *reason,
+                      const char *sentence)
 {
     scoped(buf_fini) struct buf message = {0};
     percent_encode(&message, slice_of(sentence));
@@ -42,14 +42,14 @@ static void refuse_grpc(struct http_stream *client, int status, const char *reas
     http_stream_close(client);
 }
 
-void refuse(struct http_stream *client, int status, const char *reason, const char *fmt, ...)
+void refusal_send(struct http_stream *client, int status, const char *reason, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
     scoped(free_drop) char *sentence = xvasprintf(fmt, args);
     va_end(args);
     if (is_grpc(http_stream_head(client))) {
-        refuse_grpc(client, status, reason, sentence);
+        send_grpc(client, status, reason, sentence);
         return;
     }
 
