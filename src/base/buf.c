@@ -1,6 +1,7 @@
 #include "base/buf.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 
@@ -49,9 +50,13 @@ void buf_printf(struct buf *buf, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
-    scoped(free_drop) char *text = xvasprintf(fmt, args);
+    char *text = NULL;
+    int size = vasprintf(&text, fmt, args);
     va_end(args);
-    buf_add_text(buf, text);
+    if (size < 0)
+        abort();
+    buf_add(buf, text, (size_t)size);
+    free(text);
 }
 
 void buf_consume(struct buf *buf, size_t size)
