@@ -83,7 +83,7 @@ static void add_redirects(struct buf *rules, const struct bridge *bridge, const 
     struct address_text ip = bridge_ip(bridge);
     buf_printf(rules,
                "chain %s { type nat hook %s priority -100;\n"
-               "  dnat to %s : ip daddr . tcp dport map @services\n",
+               "  meta l4proto tcp dnat to %s : ip daddr . tcp dport map @services\n",
                hook, hook, ip.text);
     for (int i = 0; i < BRIDGE_SERVICES; i++) {
         const struct bridge_socket *own = &bridge->sockets[i];
