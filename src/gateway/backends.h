@@ -15,5 +15,5 @@ struct backends *backends_new(struct cluster *cluster, struct queues *queues);
 /* Takes NULL. */
 void backends_free(struct backends *backends);
 
-/* An ingress_open_fn, for `backends`. */
-struct queue *backends_open(void *backends, const struct ingress_backend *backend);
+/* An ingress_open_fn, whose `arg` is the backends. */
+struct queue *backends_open(void *arg, const struct ingress_backend *backend);

@@ -56,9 +56,9 @@ void queue_set_limits(struct queue *queue, struct queue_limits limits);
 struct queue_limits queue_limits(const struct queue *queue);
 
 /* Each has the contract of its namesake in gateway.h. */
-void queue_pod_ready(struct queue *queue, const char *pod, const union address *address);
-void queue_pod_retire(struct queue *queue, const char *pod, void (*drained)(void *), void *arg);
-uint32_t queue_pod_load(struct queue *queue, const char *pod);
+void queue_pod_ready(struct queue *queue, const char *name, const union address *address);
+void queue_pod_retire(struct queue *queue, const char *name, void (*drained)(void *), void *arg);
+uint32_t queue_pod_load(struct queue *queue, const char *name);
 void queue_pod_failed(struct queue *queue, const char *reason, const char *message);
 struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us);
 

@@ -1,0 +1,446 @@
+/* The whole gateway on real sockets. The test plays both the clients and the pods, one blocking
+ * step at a time, so it can stop at the moments that matter. */
+#include "cluster/world.h"
+
+#include <arpa/inet.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "api/condition.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "gateway/gateway.h"
+
+#define GET "GET / HTTP/1.1\r\nHost: h\r\n\r\n"
+#define POST "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 4\r\n\r\nbody"
+#define OK "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ndone"
+#define HEAD_END "\r\n\r\n"
+
+enum {
+    WAIT_S = 30
+};
+
+struct endpoint {
+    int fd;
+    union address address;
+};
+
+static struct {
+    struct world *world;
+    struct gateway *gateway;
+    struct endpoint public, internal;
+    struct buf heard;
+    int fds[64];
+    size_t fd_count;
+    _Atomic unsigned notices;
+    bool drained;
+} t;
+
+static int keep(int fd)
+{
+    assert_true(fd >= 0);
+    struct timeval limit = {WAIT_S};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    return t.fds[t.fd_count++] = fd;
+}
+
+static void hang_up(int fd)
+{
+    for (size_t i = 0; i < t.fd_count; i++)
+        if (t.fds[i] == fd)
+            fd_drop(&t.fds[i]);
+}
+
+static struct endpoint listen_here(void)
+{
+    struct endpoint endpoint;
+    struct err err = {0};
+    address_from_ip("127.0.0.1", 0, &endpoint.address);
+    endpoint.fd = keep(address_listen(&endpoint.address, &err));
+    return endpoint;
+}
+
+static void say(int fd, const char *text)
+{
+    assert_true(fd_write_all(fd, slice_of(text)));
+}
+
+/* Reads up to and including `last`; for NULL, until the peer closes. */
+static const char *hear(int fd, const char *last)
+{
+    buf_truncate(&t.heard, 0);
+    buf_add_text(&t.heard, "");
+    struct slice want = slice_of(last);
+    for (char c; recv(fd, &c, 1, 0) == 1;) {
+        buf_add_char(&t.heard, c);
+        if (last && t.heard.len >= want.len &&
+            slice_eq(slice_skip(buf_slice(&t.heard), t.heard.len - want.len), want))
+            return t.heard.data;
+    }
+    if (last)
+        fail_msg("expected \"%s\" after \"%s\"", last, t.heard.data);
+    return t.heard.data;
+}
+
+static int ask_at(const struct endpoint *listener, const char *request)
+{
+    int fd = keep(socket(AF_INET, SOCK_STREAM, 0));
+    assert_int_equal(connect(fd, &listener->address.any, address_size(&listener->address)), 0);
+    say(fd, request);
+    return fd;
+}
+
+static int ask(const char *request)
+{
+    return ask_at(&t.public, request);
+}
+
+static bool is_called(const struct endpoint *pod, int within_ms)
+{
+    return poll(&(struct pollfd){pod->fd, POLLIN}, 1, within_ms) == 1;
+}
+
+static int pick_up(const struct endpoint *pod, const char *last)
+{
+    assert_true(is_called(pod, WAIT_S * 1000));
+    int fd = keep(accept(pod->fd, NULL, NULL));
+    hear(fd, last);
+    return fd;
+}
+
+static void answer(int app, int client)
+{
+    say(app, OK);
+    unit_assert_contains(hear(client, "done"), "HTTP/1.1 200");
+}
+
+/* Returns the sentence. */
+static const char *expect_refusal(int client, int status, const char *reason)
+{
+    scoped(free_drop) char *line = xasprintf("HTTP/1.1 %d", status);
+    scoped(free_drop) char *field = xasprintf("Knap-Reason: %s\r\n", reason);
+    unit_assert_contains(hear(client, HEAD_END), line);
+    unit_assert_contains(t.heard.data, field);
+    return hear(client, ".\n");
+}
+
+static struct endpoint start_pod(const char *name)
+{
+    struct endpoint pod = listen_here();
+    gateway_pod_ready(t.gateway, "default", "rev", name, &pod.address);
+    return pod;
+}
+
+static bool has_waiting(void *count)
+{
+    return gateway_read_demand(t.gateway, "default", "rev").waiting == *(uint32_t *)count;
+}
+
+static void await_waiting(uint32_t count)
+{
+    world_await(t.world, has_waiting, &count);
+}
+
+static void on_waiting(void *arg, const char *ns, const char *revision, uint32_t pods)
+{
+    t.notices++;
+}
+
+static void start_gateway(void)
+{
+    struct gateway_listener listeners[] = {{t.public.fd, false}, {t.internal.fd, true}};
+    struct gateway_options options = {listeners, 2, 2, "10.9.0.1", {on_waiting}};
+    struct err err = {0};
+    t.gateway = gateway_new(t.world->cluster, &options, &err);
+    assert_non_null(t.gateway);
+}
+
+static void put_ingress(const char *name, const char *host, const char *split, const char *more)
+{
+    scoped(free_drop) char *yaml = xasprintf(
+        "{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress,"
+        " metadata: {name: %s}, spec: {%s rules: [{hosts: [%s], visibility: ExternalIP,"
+        " http: {paths: [{splits: [{serviceNamespace: default, servicePort: 80, percent: 100,"
+        " %s}]}]}}]}}",
+        name, more, host, split);
+    world_apply(t.world, yaml);
+    world_settle(t.world);
+}
+
+static int setup(void **state)
+{
+    memset(&t, 0, sizeof t);
+    t.world = world_new();
+    t.public = listen_here();
+    t.internal = listen_here();
+    start_gateway();
+    world_apply(t.world,
+                "{apiVersion: serving.knative.dev/v1, kind: Revision, metadata: {name: rev},"
+                " spec: {containerConcurrency: 1, containers: [{image: app}]}}");
+    put_ingress("main", "h", "serviceName: rev, appendHeaders: {Knative-Serving-Revision: rev}",
+                "");
+    return 0;
+}
+
+static int teardown(void **state)
+{
+    gateway_free(t.gateway);
+    world_free(t.world);
+    for (size_t i = 0; i < t.fd_count; i++)
+        fd_drop(&t.fds[i]);
+    buf_fini(&t.heard);
+    return 0;
+}
+
+static void test_status_and_conflicts(void **state)
+{
+    const json_t *ingress = world_get(t.world, KIND_INGRESS, "main");
+    assert_true(obj_ready(ingress));
+    unit_assert_json(obj_get(ingress, "status.publicLoadBalancer.ingress"),
+                     "[{ip: 10.9.0.1, domainInternal: "
+                     "kourier.knative-serving-ingress.svc.cluster.local}]");
+
+    world_advance(t.world, 2000);
+    put_ingress("late", "H", "serviceName: nothing", "");
+    ingress = world_get(t.world, KIND_INGRESS, "late");
+    assert_string_equal(condition_reason(ingress, CONDITION_READY), "DomainConflict");
+    unit_assert_contains(condition_message(ingress, CONDITION_READY), "default/main");
+    assert_int_equal(world_resync(t.world), 0);
+
+    world_delete(t.world, KIND_INGRESS, "main");
+    world_settle(t.world);
+    assert_true(obj_ready(world_get(t.world, KIND_INGRESS, "late")));
+    unit_assert_contains(expect_refusal(ask(GET), 404, "BackendMissing"), "default/nothing");
+}
+
+static void test_routes_are_whole_before_the_first_request(void **state)
+{
+    gateway_free(t.gateway);
+    int client = ask(GET);
+    world_restart(t.world);
+    start_gateway();
+    struct endpoint pod = start_pod("a");
+    answer(pick_up(&pod, HEAD_END), client); /* The control loop has not had a turn. */
+}
+
+static void test_redirect(void **state)
+{
+    put_ingress("safe", "safe", "serviceName: rev", "httpOption: Redirected,");
+    unit_assert_contains(hear(ask("GET /a?b HTTP/1.1\r\nHost: safe:80\r\n\r\n"), HEAD_END),
+                         "Location: https://safe/a?b\r\n");
+    unit_assert_contains(t.heard.data, "HTTP/1.1 301");
+}
+
+static void test_a_cold_start_holds_requests_in_order(void **state)
+{
+    int first = ask(POST);
+    await_waiting(1);
+    int leaver = ask(GET);
+    await_waiting(2);
+    int last = ask("GET /last HTTP/1.1\r\nHost: h\r\n\r\n");
+    await_waiting(3);
+    hang_up(leaver);
+    await_waiting(2);
+    assert_true(t.notices > 0);
+
+    struct endpoint pod = start_pod("a");
+    int app = pick_up(&pod, "body");
+    assert_int_equal(gateway_pod_load(t.gateway, "default", "rev", "a"), 1);
+    say(app, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 4\r\n\r\ndone");
+    hear(first, "done");
+    app = pick_up(&pod, HEAD_END);
+    unit_assert_contains(t.heard.data, "GET /last");
+    answer(app, last);
+    assert_int_equal(gateway_read_demand(t.gateway, "default", "rev").requests, 3);
+}
+
+static void test_waiters_learn_why_no_pod_comes(void **state)
+{
+    int client = ask(GET);
+    await_waiting(1);
+    gateway_pod_failed(t.gateway, "default", "rev", "ExitCode3", "The container exited.");
+    assert_string_equal(expect_refusal(client, 503, "ExitCode3"),
+                        "default/rev has no pod for this request: The container exited.\n");
+
+    say(client, GET);
+    await_waiting(1);
+    world_delete(t.world, KIND_REVISION, "rev");
+    world_settle(t.world);
+    expect_refusal(client, 503, "BackendMissing");
+}
+
+/* The pod reads `request` on a kept-alive connection and closes it. Returns the client. */
+static int lose_on_a_used_connection(const struct endpoint *pod, const char *request)
+{
+    int client = ask(GET);
+    int app = pick_up(pod, HEAD_END);
+    say(client, request); /* ahead, so that the connection has no time to go idle */
+    answer(app, client);
+    hear(app, "body");
+    hang_up(app);
+    return client;
+}
+
+static void test_only_an_idempotent_request_is_sent_twice(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    expect_refusal(lose_on_a_used_connection(&pod, POST), 502, "NoResponse");
+    assert_false(is_called(&pod, 0));
+
+    int client = lose_on_a_used_connection(
+        &pod, "PUT / HTTP/1.1\r\nHost: h\r\nContent-Length: 4\r\n\r\nbody");
+    answer(pick_up(&pod, "body"), client);
+}
+
+static void *send_large_body(void *client)
+{
+    scoped(free_drop) char *body = memset(xmalloc(1000000), 'x', 1000000);
+    body[999999] = '!';
+    fd_write_all(*(int *)client, (struct slice){body, 1000000});
+    return NULL;
+}
+
+static void test_a_refused_connection_goes_back_to_the_queue(void **state)
+{
+    struct endpoint good = listen_here();
+    hang_up(start_pod("dead").fd);
+    gateway_pod_ready(t.gateway, "default", "rev", "good", &good.address);
+    int client = ask("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 1000000\r\n\r\n");
+    pthread_t sender;
+    pthread_create(&sender, NULL, send_large_body, &client);
+    int app = pick_up(&good, HEAD_END);
+    assert_int_equal(strlen(hear(app, "!")), 1000000);
+    pthread_join(sender, NULL);
+    answer(app, client);
+
+    gateway_pod_retire(t.gateway, "default", "rev", "good", NULL, NULL);
+    unit_assert_contains(expect_refusal(ask(POST), 502, "PodUnreachable"), "refused");
+}
+
+static void test_bad_answers(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    int client = ask(GET);
+    say(pick_up(&pod, HEAD_END), "SSH-2.0-OpenSSH\r\n\r\n");
+    expect_refusal(client, 502, "InvalidResponse");
+
+    say(client, GET);
+    int app = pick_up(&pod, HEAD_END);
+    say(app, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npart\r\n");
+    hear(client, "part\r\n");
+    hang_up(app);
+    assert_string_equal(hear(client, NULL), ""); /* no last chunk */
+}
+
+static void test_a_client_that_leaves_frees_its_slot(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    int leaver = ask(GET);
+    int app = pick_up(&pod, HEAD_END);
+    int next = ask(GET);
+    await_waiting(1);
+    hang_up(leaver);
+    assert_string_equal(hear(app, NULL), "");
+    answer(pick_up(&pod, HEAD_END), next);
+}
+
+static void test_continue_and_an_early_answer(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    int client =
+        ask("POST / HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 99\r\n\r\n");
+    int app = pick_up(&pod, HEAD_END);
+    say(app, "HTTP/1.1 100 Continue\r\n\r\n");
+    unit_assert_contains(hear(client, HEAD_END), "HTTP/1.1 100");
+    say(client, "start");
+    hear(app, "start");
+    answer(app, client);
+    assert_int_equal(gateway_pod_load(t.gateway, "default", "rev", "a"), 0);
+}
+
+static void put_endpoints(const struct endpoint *pod)
+{
+    scoped(free_drop) char *yaml =
+        xasprintf("{apiVersion: v1, kind: Endpoints, metadata: {name: plain}, subsets:"
+                  " [{addresses: [{ip: 127.0.0.1}], ports: [{name: web, port: %u}]}]}",
+                  address_port(&pod->address));
+    world_apply(t.world, yaml);
+    world_settle(t.world);
+}
+
+static void test_a_core_service_as_backend(void **state)
+{
+    put_ingress("main", "h", "serviceName: plain", "");
+    world_apply(t.world, "{apiVersion: v1, kind: Service, metadata: {name: plain},"
+                         " spec: {ports: [{name: web, port: 80}]}}");
+    for (int round = 0; round < 2; round++) {
+        struct endpoint pod = listen_here();
+        put_endpoints(&pod);
+        int client = ask(GET);
+        answer(pick_up(&pod, HEAD_END), client);
+        put_ingress("other", "other", round ? "serviceName: b" : "serviceName: a", "");
+    }
+}
+
+static void on_drained(void *arg)
+{
+    t.drained = true;
+}
+
+static bool is_drained(void *arg)
+{
+    return t.drained;
+}
+
+static void test_drain_lets_a_request_call_another(void **state)
+{
+    struct endpoint first = start_pod("a"), second = start_pod("b");
+    int idle = ask("GET / HTTP/1.1\r\nHost: unknown\r\n\r\n");
+    expect_refusal(idle, 404, "UnknownHost");
+    int outer = ask(GET);
+    int app = pick_up(&first, HEAD_END);
+    gateway_drain(t.gateway, 600000, on_drained, NULL);
+    hear(idle, NULL);
+
+    int inner = ask_at(&t.internal, GET);
+    answer(pick_up(&second, HEAD_END), inner);
+    world_settle(t.world);
+    assert_false(t.drained);
+    answer(app, outer);
+    hang_up(outer);
+    hang_up(inner);
+    world_await(t.world, is_drained, NULL);
+}
+
+static void test_drain_has_a_deadline(void **state)
+{
+    int client = ask(GET);
+    await_waiting(1);
+    gateway_drain(t.gateway, 20, on_drained, NULL);
+    world_await(t.world, is_drained, NULL);
+    gateway_free(take(t.gateway));
+    expect_refusal(client, 503, "ShuttingDown");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(test_status_and_conflicts),
+        TEST(test_routes_are_whole_before_the_first_request),
+        TEST(test_redirect),
+        TEST(test_a_cold_start_holds_requests_in_order),
+        TEST(test_waiters_learn_why_no_pod_comes),
+        TEST(test_only_an_idempotent_request_is_sent_twice),
+        TEST(test_a_refused_connection_goes_back_to_the_queue),
+        TEST(test_bad_answers),
+        TEST(test_a_client_that_leaves_frees_its_slot),
+        TEST(test_continue_and_an_early_answer),
+        TEST(test_a_core_service_as_backend),
+        TEST(test_drain_lets_a_request_call_another),
+        TEST(test_drain_has_a_deadline),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
