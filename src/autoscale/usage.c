@@ -11,14 +11,15 @@
 struct reading {
     struct autoscale_usage totals;
     int64_t at_us;
-    double cores; /* negative until there are two readings */
+    double millicores; /* negative until there are two readings */
 };
 
-/* One item of spec.metrics. Amounts are in cores or bytes. */
+/* One item of spec.metrics. Amounts are in thousandths of a core or a byte, so that round figures
+ * stay exact. */
 struct goal {
     const char *resource;
     bool cpu;
-    double utilization, average; /* one of them is positive */
+    double percent, average; /* one of them is positive */
 };
 
 void usage_fini(struct usage *usage)
@@ -39,8 +40,8 @@ void usage_read(struct usage *usage, const struct autoscale_hooks *hooks, const 
         *reading = (struct reading){totals, now_us, -1};
         const struct reading *last = map_get(&previous.readings, obj_uid(pod));
         if (last && now_us > last->at_us)
-            reading->cores =
-                (double)(totals.cpu_us - last->totals.cpu_us) / (double)(now_us - last->at_us);
+            reading->millicores = 1000 * (double)(totals.cpu_us - last->totals.cpu_us) /
+                                  (double)(now_us - last->at_us);
         map_put(&usage->readings, obj_uid(pod), reading);
     }
 }
@@ -50,7 +51,7 @@ static double amount_of(const json_t *quantity)
 {
     scoped(err_fini) struct err err = {0};
     int64_t milli = 0;
-    return quantity && quantity_from_json(quantity, &milli, &err) ? (double)milli / 1000 : 0;
+    return quantity && quantity_from_json(quantity, &milli, &err) ? (double)milli : 0;
 }
 
 static bool parse_goal(const json_t *metric, struct goal *goal, struct err *err)
@@ -59,15 +60,15 @@ static bool parse_goal(const json_t *metric, struct goal *goal, struct err *err)
     *goal = (struct goal){
         .resource = resource,
         .cpu = text_eq(resource, "cpu"),
-        .utilization = (double)obj_int(metric, "resource.target.averageUtilization", 0) / 100,
+        .percent = (double)obj_int(metric, "resource.target.averageUtilization", 0),
         .average = amount_of(obj_get(metric, "resource.target.averageValue")),
     };
     if (!goal->cpu && !text_eq(resource, "memory"))
         return err_set(err, ERR_UNSUPPORTED,
                        "only the cpu and memory of whole pods are measured; use one of those");
     if (goal->average > 0)
-        goal->utilization = 0;
-    return goal->utilization > 0 || goal->average > 0 ||
+        goal->percent = 0;
+    return goal->percent > 0 || goal->average > 0 ||
            err_set(err, ERR_INVALID, "the target for %s must be above zero", resource);
 }
 
@@ -92,7 +93,7 @@ static struct hpa_pod view_pod(const struct usage *usage, const json_t *pod,
 {
     struct hpa_pod view = {
         .state = HPA_POD_MEASURED,
-        .target = goal->average > 0 ? goal->average : request * goal->utilization,
+        .target = goal->average > 0 ? goal->average : request * goal->percent / 100,
     };
     view.unseen = fmax(view.target, request);
     const struct reading *reading = map_get(&usage->readings, obj_uid(pod));
@@ -100,10 +101,10 @@ static struct hpa_pod view_pod(const struct usage *usage, const json_t *pod,
     if (!text_eq(obj_str(pod, "status.phase"), "Running") ||
         (goal->cpu && !condition_is_true(pod, CONDITION_READY)))
         view.state = HPA_POD_UNREADY;
-    else if (!reading || (goal->cpu && reading->cores < 0))
+    else if (!reading || (goal->cpu && reading->millicores < 0))
         view.state = HPA_POD_MISSING;
     else
-        view.usage = goal->cpu ? reading->cores : (double)reading->totals.memory_bytes;
+        view.usage = goal->cpu ? reading->millicores : 1000 * (double)reading->totals.memory_bytes;
     return view;
 }
 
@@ -111,8 +112,8 @@ static json_t *current_metric(const struct goal *goal, double used, double reque
 {
     double average = used / (double)pods;
     json_t *current = json_pack("{s:o}", "averageValue",
-                                goal->cpu ? json_sprintf("%.0fm", ceil(average * 1000))
-                                          : json_sprintf("%.0f", average));
+                                goal->cpu ? json_sprintf("%.0fm", ceil(average))
+                                          : json_sprintf("%.0f", average / 1000));
     if (requested > 0)
         obj_set(current, "averageUtilization", json_integer(count_floor(100 * used / requested)));
     return json_pack("{s:s, s:{s:s, s:o}}", "type", "Resource", "resource", "name", goal->resource,
@@ -126,7 +127,7 @@ static json_t *weigh(const struct usage *usage, const json_t *pods, const struct
     size_t measured = 0;
     obj_each(pod, pods) {
         double request = 0;
-        if (goal->utilization > 0 && !sum_requests(pod, goal, &request, err))
+        if (goal->percent > 0 && !sum_requests(pod, goal, &request, err))
             return NULL;
         views[pod_index] = view_pod(usage, pod, goal, request);
         if (views[pod_index].state == HPA_POD_MEASURED) {

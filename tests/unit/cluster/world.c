@@ -209,3 +209,15 @@ json_t *world_list(struct world *world, enum kind_id kind)
     return lend(world, cluster_list(world->cluster,
                                     &(struct cluster_query){.kind = kind, .ns = "default"}));
 }
+
+int world_set_up(void **state)
+{
+    *state = world_new();
+    return 0;
+}
+
+int world_tear_down(void **state)
+{
+    world_free(*state);
+    return 0;
+}

@@ -60,3 +60,8 @@ void world_delete(struct world *world, enum kind_id kind, const char *name);
 json_t *world_get(struct world *world, enum kind_id kind, const char *name);
 /* Those in the namespace default. */
 json_t *world_list(struct world *world, enum kind_id kind);
+
+/* A row of a cmocka table, for a test that finds a new world in *state. */
+#define WORLD_TEST(test) cmocka_unit_test_setup_teardown(test, world_set_up, world_tear_down)
+int world_set_up(void **state);
+int world_tear_down(void **state);
