@@ -45,6 +45,9 @@ void node_free(struct node *node);
  * some seconds. A Deployment that the node does not know yet is woken as soon as it does. */
 void node_wake(struct node *node, const char *ns, const char *deployment);
 
+/* Frees the unpacked layers of images that have been removed. This also happens at each start. */
+void node_prune_layers(struct node *node);
+
 struct node_usage {
     int64_t cpu_us;       /* a running total */
     int64_t memory_bytes; /* the working set */

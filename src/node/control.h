@@ -1,0 +1,79 @@
+/* control.h: what the node's parts on the control loop share. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "cluster/controller.h"
+#include "node/engine/engine.h"
+
+#define NODE_NAME "knap"
+
+struct node {
+    struct cluster *cluster;
+    struct keeper *keeper;
+    struct engine *engine;
+    struct network *network;
+    struct mailbox *mailbox;
+    struct address_text bridge_ip;
+    struct controller *machine, *deployments, *pods, *claims, *services;
+
+    struct map plan_parts; /* what plans share, by what it is made from */
+    struct map linked;     /* "ns/name" → the controller of an object that uses service links */
+
+    struct map records;  /* "ns/name" → struct pod_record */
+    struct list remains; /* the records of crashed pods, the oldest first */
+    struct list log_readers;
+
+    struct map removed_claims; /* the UIDs of those whose folder is gone */
+    struct map services_seen;  /* "ns/name" → struct service_record */
+    struct map cluster_ips;    /* address → the same */
+    uint32_t next_cluster_ip;
+
+    void (*on_stopped)(void *arg);
+    void *stopped_arg;
+    bool stopping, closing;
+};
+
+/* A pod that the engine has been given or has told of, or the remains of one. */
+struct pod_record {
+    const char *key;
+    char *uid;
+    bool bare;
+    json_t *logs; /* set for remains: container → records */
+    struct list link;
+};
+
+/* machine.c: the Node object. */
+extern const struct controller_type machine_controller;
+bool machine_ensure(struct node *node, struct err *err);
+
+/* planner.c. `owner` is a Deployment or a bare Pod. The pass runs again when anything that the plan
+ * was made from changes. *refusal is NULL, or a new {reason, message}. Returns a packed plan. */
+json_t *planner_build(struct pass *pass, const json_t *owner, json_t **refusal);
+void planner_forget(struct pass *pass);
+void planner_on_node_change(struct controller *controller, void *context,
+                            const struct cluster_change *change);
+void planner_on_links_change(struct node *node, const char *ns);
+void planner_fini(struct node *node);
+
+/* deployments.c */
+extern const struct controller_type deployment_controller;
+
+/* pods.c: Pod objects. */
+extern const struct controller_type pod_controller;
+json_t *pods_new_object(const char *ns, const char *name, const json_t *template, const char *hash);
+void pods_sweep(struct node *node);
+void pods_on_report(void *arg, const json_t *report);
+struct pod_record *pods_find_record(struct node *node, const char *ns, const char *name);
+void pods_fini(struct node *node);
+
+/* claims.c */
+extern const struct controller_type claim_controller;
+void claims_on_removed(void *arg, const char *ns, const char *name, const char *failure);
+
+/* services.c: core Services. */
+extern const struct controller_type service_controller;
+bool services_begin(struct node *node, struct err *err);
+json_t *services_links(struct node *node, const char *ns); /* variable → value */
+void services_on_listening(void *arg, const union address *address, int fd, const char *failure);
+void services_fini(struct node *node);

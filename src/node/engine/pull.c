@@ -1,0 +1,140 @@
+#include "node/engine/pull.h"
+
+#include "base/alloc.h"
+#include "node/keeper/keeper.h"
+#include "node/spec/plan.h"
+#include "node/spec/strings.h"
+
+struct pull {
+    struct puller *puller;
+    const char *key;
+    struct list waits;
+    struct image_op *op;
+    struct image *image;
+    struct keeper_call *unpack;
+};
+
+static const struct image_layer *first_packed_layer(const struct puller *puller,
+                                                    const struct image *image)
+{
+    for (size_t i = 0; i < image->layer_count; i++)
+        if (!keeper_layer_present(puller->keeper, image->layers[i].diff_id))
+            return &image->layers[i];
+    return NULL;
+}
+
+static enum image_pull_policy policy_of(const json_t *container)
+{
+    return image_pull_policy_of(obj_str(container, "imagePullPolicy"));
+}
+
+struct image *puller_ready_image(struct puller *puller, const json_t *container)
+{
+    if (policy_of(container) == IMAGE_PULL_ALWAYS)
+        return NULL;
+    scoped(err_fini) struct err err = {0};
+    scoped(image_drop) struct image *image =
+        image_store_lookup(puller->store, obj_str(container, "image") ?: "", &err);
+    return image && !first_packed_layer(puller, image) ? take(image) : NULL;
+}
+
+static void pull_free(void *arg)
+{
+    struct pull *pull = arg;
+    image_op_cancel(pull->op);
+    if (pull->unpack)
+        keeper_cancel(pull->unpack);
+    image_free(pull->image);
+    free(pull);
+}
+
+static void finish(struct pull *pull, const struct err *failure)
+{
+    map_remove(&pull->puller->pulls, pull->key);
+    for (struct pull_wait *wait; (wait = list_first(&pull->waits, struct pull_wait, link));) {
+        pull_wait_cancel(wait);
+        wait->done(wait, failure ? NULL : pull->image, failure);
+    }
+    pull_free(pull);
+}
+
+static void unpack_next(void *arg, const struct err *failure)
+{
+    struct pull *pull = arg;
+    pull->unpack = NULL;
+    const struct image_layer *layer =
+        failure ? NULL : first_packed_layer(pull->puller, pull->image);
+    if (!layer) {
+        finish(pull, failure);
+        return;
+    }
+    scoped(err_fini) struct err err = {0};
+    int blob = image_store_open_blob(pull->puller->store, layer->digest, &err);
+    if (blob < 0)
+        finish(pull, &err);
+    else
+        pull->unpack =
+            keeper_layer_unpack(pull->puller->keeper, layer->diff_id, blob, unpack_next, pull);
+}
+
+static void on_ensured(void *arg, struct image *image, const struct err *failure)
+{
+    struct pull *pull = arg;
+    pull->op = NULL;
+    pull->image = image;
+    unpack_next(pull, failure);
+}
+
+static struct pull *pull_new(struct puller *puller, const char *key, const json_t *plan,
+                             const json_t *container)
+{
+    json_auto_t *secrets = json_array();
+    obj_each(name, obj_get(plan, "pullSecrets"))
+        json_array_append(secrets,
+                          json_object_get(obj_get(plan, "secrets"), json_string_value(name)));
+    struct image_request request = {
+        .reference = obj_str(container, "image") ?: "",
+        .pull_secrets = secrets,
+        .insecure_registries = obj_str(plan, "registries.insecure"),
+        .registry_ca = obj_str(plan, "registries.ca"),
+    };
+
+    struct pull *pull = xcalloc(1, sizeof *pull);
+    pull->puller = puller;
+    pull->key = map_put(&puller->pulls, key, pull);
+    list_init(&pull->waits);
+    pull->op =
+        image_ensure(puller->store, puller->loop, &request, policy_of(container), on_ensured, pull);
+    return pull;
+}
+
+void pull_wait_start(struct pull_wait *wait, struct puller *puller, const json_t *plan,
+                     const json_t *container)
+{
+    scoped(free_drop) char *key =
+        xasprintf("%s/%s %d %s", obj_str(plan, "namespace"), obj_str(plan, "name"),
+                  (int)policy_of(container), obj_str(container, "image") ?: "");
+    wait->pull = map_get(&puller->pulls, key) ?: pull_new(puller, key, plan, container);
+    list_push_back(&wait->pull->waits, &wait->link);
+}
+
+void pull_wait_cancel(struct pull_wait *wait)
+{
+    if (take(wait->pull))
+        list_remove(&wait->link);
+}
+
+void puller_prune(struct puller *puller)
+{
+    scoped(map_fini) struct map diff_ids = {0};
+    scoped(strings_fini) struct strings keep = {0};
+    image_store_diff_ids(puller->store, &diff_ids);
+    map_foreach(entry, &diff_ids)
+        strings_add(&keep, xstrdup(entry->key));
+    keeper_layers_prune(puller->keeper, strings_list(&keep), NULL, NULL);
+}
+
+void puller_fini(struct puller *puller)
+{
+    map_clear(&puller->pulls, pull_free);
+}

@@ -1,0 +1,238 @@
+/* Keeps the right number of pods of the right template. A sleeping workload is its key and its
+ * packed plan: no tree, no timer. */
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "node/engine/state.h"
+#include "node/spec/rollout.h"
+
+enum {
+    WAKE_LAPSE_MS = 10 * 1000
+};
+
+struct workload *workload_ensure(struct engine *engine, const char *key)
+{
+    struct workload *workload = map_get(&engine->workloads, key);
+    if (workload)
+        return workload;
+    workload = xcalloc(1, sizeof *workload);
+    workload->engine = engine;
+    workload->key = map_put(&engine->workloads, key, workload);
+    list_init(&workload->pods);
+    list_init(&workload->touched);
+    return workload;
+}
+
+void workload_free(struct workload *workload)
+{
+    list_remove(&workload->touched);
+    delay_free(workload->timer);
+    json_decref(workload->packed);
+    json_decref(workload->plan);
+    map_remove(&workload->engine->workloads, workload->key);
+    free(workload);
+}
+
+void workload_touch(struct workload *workload)
+{
+    if (list_empty(&workload->touched))
+        list_push_back(&workload->engine->touched, &workload->touched);
+    delay_start(workload->engine->pass_timer, 0);
+}
+
+static void on_timer(void *arg)
+{
+    workload_touch(arg);
+}
+
+static const json_t *open_plan(struct workload *workload)
+{
+    if (!workload->plan && workload->packed)
+        workload->plan = plan_open(workload->packed);
+    return workload->plan;
+}
+
+/* An object that was deleted and made again under its name has none of the earlier one's pods. */
+static bool same_owner(const json_t *a, const json_t *b)
+{
+    return text_eq(obj_str(a, "ownerUID"), obj_str(b, "ownerUID")) &&
+           text_eq(obj_str(a, "podUID"), obj_str(b, "podUID"));
+}
+
+static bool is_current(const struct pod *pod, const json_t *plan)
+{
+    return text_eq(obj_str(pod->plan, "hash"), obj_str(plan, "hash"));
+}
+
+void workload_set(struct workload *workload, json_t *packed, int replicas)
+{
+    if (replicas > workload->replicas || !packed)
+        workload->awake_until_ms = 0; /* spec.replicas has caught up */
+    workload->replicas = replicas;
+    workload_touch(workload);
+    if (obj_equal(packed, workload->packed))
+        return;
+
+    json_auto_t *before = take(workload->plan);
+    json_decref(workload->packed);
+    workload->packed = json_incref(packed);
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        if (!open_plan(workload) || !same_owner(pod->plan, workload->plan))
+            pod_stop(pod);
+        else if (is_current(pod, workload->plan))
+            pod_replan(pod, workload->plan);
+    }
+    /* A bare Pod runs once, and from now, so that a request to stop it always finds it. */
+    if (workload->key[0] == WORKLOAD_POD && packed && !workload->engine->stopping &&
+        !(before && same_owner(before, open_plan(workload))) && open_plan(workload))
+        pod_start(workload);
+}
+
+/* The lower, the sooner it is stopped: unscheduled, unready, idle, and then the least busy. */
+static uint64_t worth(const struct pod *pod, bool available)
+{
+    const struct node_hooks *hooks = &pod->engine->hooks;
+    if (!pod->conditions[POD_CONDITION_READY])
+        return pod->stage == POD_UNSCHEDULED ? 0 : pod->failure_reason ? 1 : 2;
+    uint64_t load = pod->announced
+                        ? hooks->load(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name)
+                        : 0;
+    return 3 + available + 2 * load;
+}
+
+/* How long until the pod counts as available: 0 if it does, and -1 if it is not ready. */
+static int64_t available_in_ms(const struct pod *pod, const json_t *plan)
+{
+    if (!pod->conditions[POD_CONDITION_READY])
+        return -1;
+    int64_t min_ready_ms = 1000 * obj_int(plan, "minReadySeconds", 0);
+    int64_t ready_for_ms = MAX(clock_wall_ms() - pod->condition_ms[POD_CONDITION_READY], 0);
+    return MAX(min_ready_ms - ready_for_ms, 0);
+}
+
+struct candidate {
+    struct pod *pod;
+    uint64_t worth;
+    size_t age_rank;
+};
+
+/* Of equals, the newest goes first. */
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    if (a->worth != b->worth)
+        return a->worth < b->worth ? -1 : 1;
+    return a->age_rank > b->age_rank ? -1 : 1;
+}
+
+static void stop_some(struct workload *workload, bool current, int count, int out_of)
+{
+    if (count == 0)
+        return;
+    scoped(free_drop) struct candidate *candidates = xcalloc(out_of, sizeof *candidates);
+    size_t found = 0;
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        if (pod->stopping || is_current(pod, workload->plan) != current)
+            continue;
+        bool available = available_in_ms(pod, workload->plan) == 0;
+        candidates[found] = (struct candidate){pod, worth(pod, available), found};
+        found++;
+    }
+    qsort(candidates, found, sizeof *candidates, compare_candidates);
+    for (size_t i = 0; i < found && i < (size_t)count; i++)
+        pod_stop(candidates[i].pod);
+}
+
+/* Returns `next_ms`, or the time until a pod becomes available if that is less. */
+static int64_t scale(struct workload *workload, int replicas, int64_t next_ms)
+{
+    const json_t *plan = workload->plan;
+    struct rollout_counts counts = {0};
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        bool current = is_current(pod, plan);
+        int64_t wait_ms = available_in_ms(pod, plan);
+        if (pod->stopping) {
+            counts.old_stopping += !current;
+            continue;
+        }
+        *(current ? &counts.current : &counts.old) += 1;
+        *(current ? &counts.current_available : &counts.old_available) += wait_ms == 0;
+        if (wait_ms > 0)
+            next_ms = MIN(next_ms, wait_ms);
+    }
+
+    struct rollout_step step = rollout_step(obj_get(plan, "strategy"), replicas, counts);
+    if (counts.old && obj_bool(plan, "paused", false))
+        step = (struct rollout_step){0};
+    stop_some(workload, true, step.stop_current, counts.current);
+    stop_some(workload, false, step.stop_old, counts.old);
+    for (int i = 0; i < step.start && !obj_get(plan, "refusal"); i++)
+        pod_start(workload);
+    return next_ms;
+}
+
+static void pass(struct workload *workload)
+{
+    list_remove(&workload->touched);
+    int64_t awake_ms = workload->awake_until_ms - clock_mono_ms();
+    int64_t next_ms = awake_ms > 0 ? awake_ms : INT64_MAX;
+    int replicas = MAX(workload->replicas, awake_ms > 0);
+    bool in_use = replicas > 0 || !list_empty(&workload->pods);
+
+    if (in_use && !workload->engine->stopping && open_plan(workload) &&
+        workload->key[0] == WORKLOAD_DEPLOYMENT)
+        next_ms = scale(workload, replicas, next_ms);
+    if (next_ms == INT64_MAX) {
+        delay_free(take(workload->timer));
+    } else {
+        if (!workload->timer)
+            workload->timer = delay_new(&workload->engine->thread.loop, on_timer, workload);
+        delay_start(workload->timer, next_ms);
+    }
+    if (!in_use && workload->packed)
+        json_decref(take(workload->plan));
+    else if (!in_use)
+        workload_free(workload);
+}
+
+/* Callers fail at once, unless some pod is still on its way up. */
+static void repeat_failure(struct workload *workload)
+{
+    const struct node_hooks *hooks = &workload->engine->hooks;
+    const json_t *plan = workload->plan, *refusal = obj_get(plan, "refusal");
+    struct pod *failed = NULL;
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        if (!pod->stopping && !pod->failure_reason)
+            return;
+        if (!pod->stopping)
+            failed = pod;
+    }
+    if (failed)
+        pod_repeat_failure(failed);
+    else if (refusal && obj_str(plan, "revision") && !workload->engine->stopping)
+        hooks->failed(hooks->arg, obj_str(plan, "namespace"), obj_str(plan, "revision"),
+                      obj_str(refusal, "reason"), obj_str(refusal, "message"));
+}
+
+void workload_wake(struct workload *workload)
+{
+    /* Also while spec.replicas is above zero, since its change to zero may be on its way. */
+    workload->awake_until_ms = clock_mono_ms() + WAKE_LAPSE_MS;
+    pass(workload);
+    repeat_failure(workload);
+}
+
+void workloads_pass(void *arg)
+{
+    struct engine *engine = arg;
+    if (engine->room_changed) {
+        engine->room_changed = false;
+        map_foreach(entry, &engine->pods) {
+            struct pod *pod = entry->value;
+            if (pod->stage == POD_UNSCHEDULED)
+                pod_advance(pod);
+        }
+    }
+    for (struct workload *next; (next = list_first(&engine->touched, struct workload, touched));)
+        pass(next);
+}

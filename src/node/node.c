@@ -1,0 +1,112 @@
+/* The node's share of the control loop. Objects become plans (planner.c), which the engine runs
+ * (engine/); its reports become objects again (pods.c). Core Services feed the network (net/). */
+#include "base/alloc.h"
+#include "node/control.h"
+#include "node/keeper/keeper.h"
+#include "node/net/network.h"
+
+static void on_unknown_wake(void *arg, const char *ns, const char *deployment)
+{
+    struct node *node = arg;
+    if (node->deployments)
+        controller_enqueue_first(node->deployments, ns, deployment);
+}
+
+static void on_stopped(void *arg)
+{
+    struct node *node = arg;
+    if (!node->closing)
+        node->on_stopped(node->stopped_arg);
+}
+
+struct node *node_new(struct cluster *cluster, const struct node_options *options, struct err *err)
+{
+    const struct keeper_info *host = keeper_info(options->keeper);
+    struct node *node = xmalloc(sizeof *node);
+    *node = (struct node){
+        .cluster = cluster,
+        .keeper = options->keeper,
+        .mailbox = mailbox_new(cluster_loop(cluster)),
+        .bridge_ip = address_format_ip(&host->bridge),
+    };
+    list_init(&node->remains);
+    list_init(&node->log_readers);
+
+    const struct engine_events events = {
+        .mailbox = node->mailbox,
+        .on_report = pods_on_report,
+        .on_unknown_wake = on_unknown_wake,
+        .on_claim_removed = claims_on_removed,
+        .on_listening = services_on_listening,
+        .on_stopped = on_stopped,
+        .arg = node,
+    };
+    if (!machine_ensure(node, err) || !(node->network = network_new(host, err)) ||
+        !services_begin(node, err) || !(node->engine = engine_new(options, &events, err))) {
+        node_free(node);
+        return NULL;
+    }
+    pods_sweep(node);
+    node->machine = controller_new(cluster, &machine_controller, node);
+    node->claims = controller_new(cluster, &claim_controller, node);
+    node->services = controller_new(cluster, &service_controller, node);
+    node->deployments = controller_new(cluster, &deployment_controller, node);
+    node->pods = controller_new(cluster, &pod_controller, node);
+    return node;
+}
+
+static void stop_controllers(struct node *node)
+{
+    node->stopping = true;
+    map_fini(&node->linked);
+    controller_free(take(node->machine));
+    controller_free(take(node->claims));
+    controller_free(take(node->services));
+    controller_free(take(node->deployments));
+    controller_free(take(node->pods));
+}
+
+void node_stop(struct node *node, void (*done)(void *), void *arg)
+{
+    node->on_stopped = done;
+    node->stopped_arg = arg;
+    stop_controllers(node);
+    engine_stop(node->engine);
+}
+
+void node_free(struct node *node)
+{
+    if (!node)
+        return;
+    node->closing = true;
+    stop_controllers(node);
+    engine_free(node->engine);
+    planner_fini(node);
+    pods_fini(node);
+    services_fini(node);
+    network_free(node->network);
+    map_fini(&node->removed_claims);
+    /* The engine's last messages still name the node, and find it closing. */
+    mailbox_post(node->mailbox, free, node);
+    mailbox_close(node->mailbox);
+}
+
+void node_wake(struct node *node, const char *ns, const char *deployment)
+{
+    engine_wake(node->engine, ns, deployment);
+}
+
+void node_prune_layers(struct node *node)
+{
+    engine_prune_layers(node->engine);
+}
+
+bool node_pod_usage(struct node *node, const char *ns, const char *pod, struct node_usage *usage)
+{
+    const struct pod_record *record = pods_find_record(node, ns, pod);
+    struct keeper_usage seen;
+    if (!record || !keeper_pod_usage(node->keeper, record->uid, &seen))
+        return false;
+    *usage = (struct node_usage){seen.cpu_us, seen.memory_bytes};
+    return true;
+}
