@@ -91,7 +91,9 @@ static void on_deadline(void *arg)
         errand_kill(exec->launcher);
         return;
     }
-    kill(-exec->process.pid, SIGKILL); /* crun made it the leader of a session */
+    pid_t group = getpgid(exec->process.pid); /* crun gave it a session of its own */
+    if (group > 1 && group != getpgrp())
+        kill(-group, SIGKILL);
     kill(exec->process.pid, SIGKILL);
 }
 

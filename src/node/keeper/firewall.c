@@ -67,7 +67,7 @@ static void add_forward(struct buf *rules, const struct bridge *bridge)
     buf_printf(rules,
                "chain forward { type filter hook forward priority filter;\n"
                "  iif %d ip saddr != %s drop\n"
-               "  ip daddr %s reject\n"
+               "  ip daddr %s meta l4proto tcp reject with tcp reset\n"
                "  iif %d tcp flags syn / syn,rst tcp option maxseg size set rt mtu\n"
                "  oif %d iif != %d ct state != { established, related } drop\n"
                "}\n"

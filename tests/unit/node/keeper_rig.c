@@ -153,7 +153,7 @@ void rig_expect(struct rig_pod *pod, const char *script, const char *want)
     struct rig_exec exec;
     rig_exec(pod, LIST("sh", "-c", script), 50000, &exec);
     rig_wait(&exec.verdict, NULL);
-    if (!text_eq(exec.output, want))
+    if (exec.result.timed_out || !text_eq(exec.output, want))
         fail_msg("`%s` printed \"%s\", not \"%s\"", script, exec.output, want);
 }
 
