@@ -191,9 +191,9 @@ const char *config_certificate_class(const struct config *config, const json_t *
     return text_override(CERTIFICATE_CLASS, annotations, config->network.certificate_class);
 }
 
-enum http_protocol config_http_protocol(const struct config *config, const json_t *annotations)
+enum plain_http config_http_protocol(const struct config *config, const json_t *annotations)
 {
-    enum http_protocol protocol = config->network.http_protocol;
+    enum plain_http protocol = config->network.http_protocol;
     setting_read(&overrides[HTTP_PROTOCOL], annotations, &protocol, NULL);
     return protocol;
 }

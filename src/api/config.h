@@ -54,17 +54,18 @@ struct config_deployment {
     bool pod_is_always_schedulable;
 };
 
-enum http_protocol {
-    HTTP_PROTOCOL_ENABLED,
-    HTTP_PROTOCOL_REDIRECTED,
-    HTTP_PROTOCOL_DISABLED,
+/* What becomes of a request without TLS. */
+enum plain_http {
+    PLAIN_HTTP_ENABLED,
+    PLAIN_HTTP_REDIRECTED,
+    PLAIN_HTTP_DISABLED,
 };
 
 struct config_network {
     const char *ingress_class, *certificate_class;
     const char *domain_template, *tag_template; /* see template.h */
     const char *default_external_scheme;
-    enum http_protocol http_protocol;
+    enum plain_http http_protocol;
     int32_t rollout_duration_seconds;
     bool external_domain_tls, cluster_local_domain_tls, system_internal_tls;
     bool autocreate_cluster_domain_claims;
@@ -156,5 +157,5 @@ int64_t config_progress_deadline_ms(const struct config *config, const json_t *a
 int64_t config_rollout_duration_ms(const struct config *config, const json_t *annotations);
 const char *config_ingress_class(const struct config *config, const json_t *annotations);
 const char *config_certificate_class(const struct config *config, const json_t *annotations);
-enum http_protocol config_http_protocol(const struct config *config, const json_t *annotations);
+enum plain_http config_http_protocol(const struct config *config, const json_t *annotations);
 bool config_external_domain_tls(const struct config *config, const json_t *annotations);

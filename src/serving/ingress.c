@@ -17,10 +17,10 @@ static json_t *ingress_new(const json_t *owner, const char *name, const struct c
     json_t *ingress = child_new(KIND_INGRESS, name, owner, NULL);
     obj_set_annotation(ingress, ANNOTATION_INGRESS_CLASS,
                        config_ingress_class(config, annotations));
-    enum http_protocol protocol = config_http_protocol(config, annotations);
-    if (protocol != HTTP_PROTOCOL_DISABLED)
+    enum plain_http protocol = config_http_protocol(config, annotations);
+    if (protocol != PLAIN_HTTP_DISABLED)
         obj_set_str(ingress, "spec.httpOption",
-                    protocol == HTTP_PROTOCOL_REDIRECTED ? "Redirected" : "Enabled");
+                    protocol == PLAIN_HTTP_REDIRECTED ? "Redirected" : "Enabled");
     return ingress;
 }
 
