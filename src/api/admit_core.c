@@ -162,13 +162,6 @@ static void check_ports(const struct spot *owner)
     }
 }
 
-static const char *external_name_fault(const char *name)
-{
-    char bare[DNS_NAME_MAX + 2] = "";
-    memcpy(bare, name, MIN(strlen(name) - text_has_suffix(name, "."), sizeof bare - 1));
-    return name_fault_subdomain(bare);
-}
-
 void core_service_validate(struct admission *a)
 {
     struct spot spec = spot_at(&a->root, "spec");
@@ -178,7 +171,7 @@ void core_service_validate(struct admission *a)
     check_ports(&spec);
     if (is_external_name(a->object)) {
         check_present(&spec, "externalName");
-        check_name(&spec, "externalName", external_name_fault);
+        check_name(&spec, "externalName", name_fault_rooted);
         return;
     }
     if (!text_eq(obj_str(spec.json, "clusterIP"), "None")) {

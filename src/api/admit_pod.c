@@ -213,6 +213,13 @@ static void check_name_resolution(const struct spot *spec)
         check_present(spec, "dnsConfig.nameservers");
     spot_each(server, spec, "dnsConfig.nameservers")
         check_ip(&server, NULL);
+    spot_each(domain, spec, "dnsConfig.searches")
+        check_name(&domain, NULL, name_fault_rooted);
+    spot_each(option, spec, "dnsConfig.options") {
+        check_present(&option, "name");
+        check_name(&option, "name", name_fault_label_value);
+        check_name(&option, "value", name_fault_label_value);
+    }
     spot_each(alias, spec, "hostAliases") {
         check_present(&alias, "ip");
         check_ip(&alias, "ip");

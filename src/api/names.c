@@ -109,6 +109,13 @@ const char *name_fault_subdomain(const char *name)
     return dotted_fault(slice_of(name), DNS_NAME_MAX);
 }
 
+const char *name_fault_rooted(const char *name)
+{
+    struct slice bare = slice_of(name);
+    bare.len -= text_has_suffix(name, ".");
+    return dotted_fault(bare, DNS_NAME_MAX);
+}
+
 const char *name_fault_host(const char *name)
 {
     return dotted_fault(slice_of(name), DNS_LABEL_MAX);

@@ -21,6 +21,7 @@ struct name_text child_name(const char *parent, const char *suffix);
 const char *name_fault_label(const char *name);      /* RFC 1123 */
 const char *name_fault_label_1035(const char *name); /* also starts with a letter */
 const char *name_fault_subdomain(const char *name);  /* labels joined by dots */
+const char *name_fault_rooted(const char *name);     /* the same, and may end with a dot */
 const char *name_fault_host(const char *name);       /* also no label above 63 characters */
 const char *name_fault_qualified(const char *name);  /* the key of a label or an annotation */
 const char *name_fault_label_value(const char *value);
