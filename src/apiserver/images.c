@@ -61,10 +61,14 @@ static void on_changed(void *arg, const json_t *images, const struct err *err)
 {
     struct change *change = arg;
     change->op = NULL;
-    if (err)
+    if (err) {
         api_fail(change->request, err);
-    else
-        respond_with(change->request, images);
+        return;
+    }
+    const struct apiserver_options *options = change->request->options;
+    if (api_method_is(change->request, "POST") && options->on_image_imported)
+        options->on_image_imported(options->arg);
+    respond_with(change->request, images);
 }
 
 /* Returns how much of `data` is dealt with. Once the importer has stopped reading that is all of

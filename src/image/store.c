@@ -315,6 +315,9 @@ static enum lane change_step(struct image_op *op)
     if (op->lane == LANE_IMPORT) {
         c->rows = import_archive(store->blobs, store->catalog, fd, c->name ? &ref : NULL,
                                  &op->cutoff, &op->err);
+        scoped(err_fini) struct err second = {0};
+        if (!c->rows)
+            catalog_collect(store->catalog, store->blobs, &second);
         return LANE_DONE;
     }
     c->rows = catalog_remove(store->catalog, &ref, &op->err);

@@ -265,9 +265,7 @@ static void test_bad_archives_add_nothing(void **state)
     for (size_t len = 0; len < packed.len - 20; len += 37)
         assert_int_not_equal(import_bytes(shop, (struct slice){packed.data, len}, NULL), ERR_NONE);
     assert_names(shop, "[]");
-    assert_int_equal(count_files(shop, "tmp"), 0);
-    reopen(shop);
-    assert_int_equal(count_files(shop, "blobs"), 0);
+    assert_int_equal(count_files(shop, "blobs") + count_files(shop, "tmp"), 0);
     assert_int_equal(import_bytes(shop, buf_slice(&packed), "b.example/b:1"), ERR_NONE);
     assert_names(shop, "['b.example/b:1']");
 }
