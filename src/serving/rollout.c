@@ -150,7 +150,7 @@ static void step_entry(json_t *entry, const json_t *before, const struct rollout
     obj_set(entry, "stepParams", take(params));
 }
 
-json_t *rollout_step(const struct rollout_input *input)
+json_t *rollout_advance(const struct rollout_input *input)
 {
     json_t *rollout = json_object();
     obj_each(target, input->targets) {

@@ -23,7 +23,7 @@ struct rollout_input {
 };
 
 /* The state for this moment. */
-json_t *rollout_step(const struct rollout_input *input);
+json_t *rollout_advance(const struct rollout_input *input);
 
 bool rollout_done(const json_t *rollout);
 

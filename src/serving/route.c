@@ -42,7 +42,7 @@ static json_t *next_rollout(struct pass *pass, const json_t *route, const json_t
     add_ports(pass, ports, targets, true);
     obj_each(entry, obj_get(previous, "configurations"))
         add_ports(pass, ports, obj_get(entry, "revisions"), false);
-    return rollout_step(&(struct rollout_input){
+    return rollout_advance(&(struct rollout_input){
         .targets = targets,
         .previous = previous,
         .usable = ports,
