@@ -82,6 +82,8 @@ static const char *split(const char *text, struct image_ref *ref)
 {
     const char *at = strchr(text, '@');
     struct slice name = {text, strcspn(text, "@")}, tag = at ? SLICE("") : SLICE("latest");
+    if (strstr(text, "://"))
+        return "it must not start with a scheme such as https:// or ko://";
     if (at && !is_digest(at + 1))
         return "a digest is \"sha256:\" and 64 lower-case hex digits";
 
