@@ -224,6 +224,14 @@ static void on_eof(struct conn *conn)
     conn_flush(conn);
 }
 
+static void give_up_tls(struct conn *conn)
+{
+    tls_session_free(take(conn->tls));
+    conn->state = CONN_OPEN;
+    conn->was_open = true;
+    conn->ops->opened_without_tls(conn);
+}
+
 static void decrypt_input(struct conn *conn, struct slice records)
 {
     struct slice plain;
@@ -236,6 +244,8 @@ static void decrypt_input(struct conn *conn, struct slice records)
         return;
     if (status == TLS_FAILED)
         fail_tls(conn);
+    else if (status == TLS_PLAIN_HTTP)
+        give_up_tls(conn);
     else if (status == TLS_ENDED)
         on_eof(conn);
     else if (fifo_len(wire_fifo(conn)))

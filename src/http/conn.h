@@ -24,6 +24,9 @@ struct tls_session;
 /* `input` and `eof` are required. Only `input`, `eof` and `opened` may run an owner's callbacks. */
 struct conn_ops {
     void (*opened)(struct conn *conn);
+    /* In place of `opened`, on a TLS server whose client speaks plain HTTP. So does it, from now.
+     */
+    void (*opened_without_tls)(struct conn *conn);
     /* Returns how much it used. The rest is offered again with more, or after conn_reoffer. */
     size_t (*input)(struct conn *conn, struct slice input);
     void (*eof)(struct conn *conn);

@@ -308,3 +308,10 @@ void h1_serve(struct conn *conn)
     };
     h1_start(conn, &ops);
 }
+
+void h1_refuse_plain_text(struct conn *conn)
+{
+    static const struct refusal plain = {400, "TLSRequired", "this port speaks TLS, so use https"};
+    h1_serve(conn);
+    refuse(conn, &plain, false);
+}

@@ -22,6 +22,7 @@ struct client_side {
 
 /* Each takes charge of a connection. */
 void h1_serve(struct conn *conn);
+void h1_refuse_plain_text(struct conn *conn);
 void h2_serve(struct conn *conn);
 void h1_client_start(struct conn *conn);
 void h2_client_start(struct conn *conn);

@@ -74,6 +74,7 @@ static void adopt(void *arg, const struct accepted *accepted)
 {
     static const struct conn_ops undecided = {
         .opened = on_tls_opened,
+        .opened_without_tls = h1_refuse_plain_text,
         .input = on_first_input,
         .eof = conn_close,
         .retire = await_first_request,

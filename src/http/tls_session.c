@@ -120,10 +120,12 @@ void tls_session_free(struct tls_session *session)
 static enum tls_status fail(struct tls_session *session)
 {
     long verdict = SSL_get_verify_result(session->ssl);
+    bool plain_http = !session->established && SSL_is_server(session->ssl) &&
+                      ERR_GET_REASON(ERR_peek_error()) == SSL_R_HTTP_REQUEST;
     session->error = tls_take_error();
     if (verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE)
         session->error = X509_verify_cert_error_string(verdict);
-    return TLS_FAILED;
+    return plain_http ? TLS_PLAIN_HTTP : TLS_FAILED;
 }
 
 enum tls_status tls_session_read(struct tls_session *session, struct slice records,

@@ -13,6 +13,7 @@ enum tls_status {
     TLS_OK,
     TLS_ENDED, /* by close_notify */
     TLS_FAILED,
+    TLS_PLAIN_HTTP, /* came in place of a handshake */
 };
 
 struct tls_session *tls_session_accept(struct tls_context *context, struct http_loop *loop);

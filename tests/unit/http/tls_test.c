@@ -48,6 +48,8 @@ static void test_plain_peer_fails_the_handshake(void **state)
     scoped(raw_fini) struct raw raw = raw_dial(&secure->address);
     raw_send(secure, &raw, SLICE("GET / HTTP/1.1\r\nHost: h\r\n\r\n"));
     rig_until(secure, raw_closed(&raw));
+    unit_assert_contains(raw.in.data, "HTTP/1.1 400 ");
+    unit_assert_contains(raw.in.data, "use https");
     assert_int_equal(secure->server_count, 0);
 }
 
