@@ -55,8 +55,8 @@ static void on_deadline(void *arg)
     begin(arg, WORKER_CUT);
 }
 
-struct drain *drain_start(uv_loop_t *loop, struct worker *const *workers, unsigned count,
-                          int64_t within_ms, void (*done)(void *), void *arg)
+struct drain *drain_new(uv_loop_t *loop, struct worker *const *workers, unsigned count,
+                        int64_t within_ms, void (*done)(void *), void *arg)
 {
     struct drain *drain = xmalloc(sizeof *drain);
     *drain = (struct drain){.workers = workers, .count = count, .done = done, .arg = arg};

@@ -118,7 +118,7 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
 void gateway_drain(struct gateway *gateway, int64_t deadline_ms, void (*done)(void *), void *arg)
 {
     gateway->drain =
-        drain_start(gateway->loop, gateway->workers, gateway->worker_count, deadline_ms, done, arg);
+        drain_new(gateway->loop, gateway->workers, gateway->worker_count, deadline_ms, done, arg);
 }
 
 void gateway_free(struct gateway *gateway)
