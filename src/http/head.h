@@ -35,7 +35,8 @@ struct http_head {
      * `authority` is Host or :authority, with its port; only HTTP/1.0 may leave it empty. */
     struct slice method, authority, target;
 
-    int status; /* of a response */
+    int status;                /* of a response */
+    enum http_version version; /* as received; ignored when sending */
 
     struct http_fields fields;
 
@@ -47,8 +48,6 @@ struct http_head {
     /* The protocols that a request offers, or the one that a 101 picks. An offer is dropped if it
      * has a body, is made in HTTP/1.0, or includes h2c, which would tunnel past a proxy. */
     struct slice upgrade;
-
-    enum http_version version; /* as received; ignored when sending */
 };
 
 /* The value of the first field of that name. Its `data` is NULL if there is none. */

@@ -20,9 +20,10 @@ struct fixture {
     struct raw raw;
 };
 
-static void send_frame(struct fixture *f, char type, char flags, uint32_t id, struct slice payload)
+static void send_frame(struct fixture *f, uint8_t type, char flags, uint32_t id,
+                       struct slice payload)
 {
-    uint32_t length = htonl((uint32_t)payload.len << 8 | (uint8_t)type), stream = htonl(id);
+    uint32_t length = htonl((uint32_t)payload.len << 8 | type), stream = htonl(id);
     scoped(buf_fini) struct buf frame = {0};
     buf_add(&frame, &length, sizeof length);
     buf_add_char(&frame, flags);
@@ -31,7 +32,7 @@ static void send_frame(struct fixture *f, char type, char flags, uint32_t id, st
     raw_send(f->rig, &f->raw, buf_slice(&frame));
 }
 
-static bool has_frame(struct fixture *f, char type)
+static bool has_frame(struct fixture *f, uint8_t type)
 {
     raw_closed(&f->raw);
     const uint8_t *in = (const uint8_t *)f->raw.in.data;
@@ -139,7 +140,7 @@ static void test_resets_are_bounded(void **state)
 {
     /* The client resets each stream, or makes the server reset it by overflowing its window. */
     static const struct {
-        char type;
+        uint8_t type;
         struct slice payload;
     } rows[] = {{RST_STREAM, SLICE_INIT("\0\0\0\x08")},
                 {WINDOW_UPDATE, SLICE_INIT("\x7f\xff\xff\xff")}};

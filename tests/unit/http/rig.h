@@ -61,7 +61,7 @@ struct rig {
 
 struct rig *rig_new(struct rig_options options);
 /* Fails the test unless the loop then has nothing left. */
-void rig_drop(struct rig **rig);
+void rig_drop(struct rig **pointer);
 
 /* Runs the loop until the condition holds, and fails the test if it never does. */
 #define rig_until(rig, condition)                                 \

@@ -5,7 +5,7 @@
 
 enum {
     MAX_ACTORS = 24,
-    SEEDS = 12,
+    SEEDS = 5,
     STEPS = 400,
 };
 
