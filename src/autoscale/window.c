@@ -1,5 +1,6 @@
 #include "autoscale/window.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/alloc.h"
@@ -11,6 +12,7 @@ static double bucket(const struct window *window, size_t age)
 
 void window_resize(struct window *window, size_t size)
 {
+    assert(size > 0);
     if (size == window->size)
         return;
     struct window resized = {.buckets = xcalloc(size, sizeof *resized.buckets), .size = size};

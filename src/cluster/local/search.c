@@ -221,7 +221,7 @@ void search_scan(struct cluster *cluster, const struct cluster_query *query, boo
             continue;
         scoped(free_drop) char *ns = cluster_key_namespace(entry->key);
         struct cluster_item item = {ns, cluster_key_name(entry->key), entry->key,
-                                    with_bytes ? record->bytes : SLICE("")};
+                                    with_bytes && record ? record->bytes : SLICE("")};
         if (!visit(arg, &item))
             return;
     }

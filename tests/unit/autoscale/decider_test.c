@@ -48,8 +48,8 @@ static void test_single_decisions(void **state)
         double total, stable, panic;
         int32_t ready, want;
         bool panicking, unreachable, used;
-        double up_rate;
         int32_t activation;
+        double up_rate;
     } rows[] = {
         {"panic", 10, 20, 30, 2, 5, true},
         {"just below the threshold", 10, 20, 35, 3, 3},

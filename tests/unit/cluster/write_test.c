@@ -38,28 +38,25 @@ static void test_create_sets_what_the_server_owns(void **state)
 static void test_refusals_store_nothing(void **state)
 {
     static const struct {
-        bool update;
-        const char *yaml;
+        const char *yaml, *message;
         enum err_code code;
-        const char *message;
+        bool update;
     } rows[] = {
-        {false, "metadata: {name: a, namespace: default}", ERR_EXISTS, "\"a\" already exists"},
-        {false, "metadata: {name: b, namespace: nix}", ERR_NOT_FOUND,
-         "namespaces \"nix\" not found"},
-        {false, "metadata: {name: b}", ERR_INVALID, "metadata.namespace"},
-        {false, "metadata: {name: B/c, namespace: default}", ERR_INVALID, "metadata.name"},
-        {false, "metadata: {namespace: default}", ERR_INVALID, "metadata.name"},
-        {false, "{metadata: {name: b, namespace: default}, x: 1}", ERR_MALFORMED, "unknown field"},
-        {false, "metadata: 3", ERR_INVALID, "metadata"},
-        {false, "[]", ERR_MALFORMED, "JSON object"},
-        {true, "metadata: {name: b, namespace: default}", ERR_NOT_FOUND, "configmaps \"b\" not"},
-        {true, "metadata: {name: a, namespace: default, resourceVersion: '1'}", ERR_CONFLICT,
-         "has been modified"},
-        {true, "metadata: {name: a, namespace: default, uid: other}", ERR_CONFLICT, "UID"},
-        {true,
-         "{metadata: {name: config-autoscaler, namespace: knative-serving},"
+        {"metadata: {name: a, namespace: default}", "\"a\" already exists", ERR_EXISTS},
+        {"metadata: {name: b, namespace: nix}", "namespaces \"nix\" not found", ERR_NOT_FOUND},
+        {"metadata: {name: b}", "metadata.namespace", ERR_INVALID},
+        {"metadata: {name: B/c, namespace: default}", "metadata.name", ERR_INVALID},
+        {"metadata: {namespace: default}", "metadata.name", ERR_INVALID},
+        {"{metadata: {name: b, namespace: default}, x: 1}", "unknown field", ERR_MALFORMED},
+        {"metadata: 3", "metadata", ERR_INVALID},
+        {"[]", "JSON object", ERR_MALFORMED},
+        {"metadata: {name: b, namespace: default}", "configmaps \"b\" not", ERR_NOT_FOUND, true},
+        {"metadata: {name: a, namespace: default, resourceVersion: '1'}", "has been modified",
+         ERR_CONFLICT, true},
+        {"metadata: {name: a, namespace: default, uid: other}", "UID", ERR_CONFLICT, true},
+        {"{metadata: {name: config-autoscaler, namespace: knative-serving},"
          " data: {stable-window: 1s}}",
-         ERR_INVALID, "stable-window"},
+         "stable-window", ERR_INVALID, true},
     };
     struct world *world = *state;
     world_apply(world, MAP "metadata: {name: a}}");
