@@ -8,6 +8,9 @@
 
 enum {
     WARNINGS_MAX = 32,
+    /* Faults quote the input, and a hundred of them may quote the same key. */
+    SEGMENT_MAX = 512,
+    MESSAGE_MAX = 1024,
     /* Comparing each item with those before it stops here, to bound the work. */
     UNIQUE_SCAN_MAX = 1024,
 };
@@ -35,7 +38,7 @@ struct spot spot_item(const struct spot *up, const char *path, size_t index)
 static void add_segment(struct buf *path, const char *key)
 {
     if (key)
-        buf_printf(path, "%s%s", path->len ? "." : "", key);
+        buf_printf(path, "%s%.*s", path->len ? "." : "", SEGMENT_MAX, key);
 }
 
 static void add_path(struct buf *path, const struct spot *spot)
@@ -74,7 +77,7 @@ void refuse(const struct spot *spot, const char *field, const char *fmt, ...)
     va_start(args, fmt);
     scoped(free_drop) char *message = xvasprintf(fmt, args);
     va_end(args);
-    err_add_cause(spot->admission->err, path, "%s", message);
+    err_add_cause(spot->admission->err, path, "%.*s", MESSAGE_MAX, message);
 }
 
 void refuse_all(const struct spot *spot, const struct err *faults)
@@ -100,6 +103,7 @@ void caution(struct admission *admission, const char *fmt, ...)
     va_start(args, fmt);
     scoped(free_drop) char *message = xvasprintf(fmt, args);
     va_end(args);
+    message[strnlen(message, MESSAGE_MAX)] = '\0';
     json_array_append_new(warnings, obj_text(message));
 }
 

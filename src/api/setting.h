@@ -28,11 +28,11 @@ enum setting_flag {
 struct setting {
     const char *key;
     enum setting_type type;
+    unsigned flags;
     size_t offset;
     const char *fallback;  /* the default, as text; NULL leaves the field alone */
     const char *legacy[2]; /* older spellings; the first one present wins, after `key` */
     double min, max;       /* of a number, or a duration in seconds; max 0: no bound */
-    unsigned flags;
     const char *const *words;
 };
 

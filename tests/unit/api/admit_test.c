@@ -161,6 +161,17 @@ static void test_unknown_fields(void **state)
     unit_assert_contains(err.message, "metadata.name");
 }
 
+static void test_a_refusal_does_not_grow_with_the_input(void **state)
+{
+    scoped(free_drop) char *huge = xasprintf("%0100000d", 0);
+    json_auto_t *map = admitting_make(KIND_CONFIG_MAP, "{}");
+    obj_set_label(map, huge, huge);
+    struct admit_request request = admitting_request(map, NULL);
+    scoped(err_fini) struct err err = {0};
+    assert_false(admit(&request, &err));
+    assert_in_range(strlen(err.message), 1, 4096);
+}
+
 static void test_status_keeps_its_zeros(void **state)
 {
     json_auto_t *revision = admitting_make(KIND_REVISION, "status: {actualReplicas: 0, other: 1}");
@@ -239,6 +250,7 @@ int main(void)
         ADMITTING_TEST(test_an_update_is_judged_on_what_it_changes),
         ADMITTING_TEST(test_each_flag_gates_its_field),
         ADMITTING_TEST(test_unknown_fields),
+        ADMITTING_TEST(test_a_refusal_does_not_grow_with_the_input),
         ADMITTING_TEST(test_status_keeps_its_zeros),
         ADMITTING_TEST(test_string_data),
         ADMITTING_TEST(test_any_shape_gets_an_answer),

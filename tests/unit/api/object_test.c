@@ -41,21 +41,19 @@ static void test_data_values(void **state)
 static void test_ready_follows_its_dependents(void **state)
 {
     static const struct {
-        const char *type;
-        enum condition_status status;
-        const char *reason;
-        enum condition_status ready;
+        const char *type, *reason;
+        enum condition_status status, ready;
         const char *ready_reason;
     } steps[] = {
-        {"A", CONDITION_TRUE, "Fine", CONDITION_UNKNOWN, ""},
-        {"B", CONDITION_UNKNOWN, "Waiting", CONDITION_UNKNOWN, "Waiting"},
-        {"A", CONDITION_FALSE, "First", CONDITION_FALSE, "First"},
-        {"B", CONDITION_UNKNOWN, "Later", CONDITION_FALSE, "First"},
-        {"B", CONDITION_FALSE, "Second", CONDITION_FALSE, "Second"},
-        {"A", CONDITION_FALSE, "First", CONDITION_FALSE, "Second"},
-        {"B", CONDITION_TRUE, NULL, CONDITION_FALSE, "First"},
-        {"A", CONDITION_TRUE, "Fine", CONDITION_TRUE, ""},
-        {"Active", CONDITION_FALSE, "NoTraffic", CONDITION_TRUE, ""},
+        {"A", "Fine", CONDITION_TRUE, CONDITION_UNKNOWN, ""},
+        {"B", "Waiting", CONDITION_UNKNOWN, CONDITION_UNKNOWN, "Waiting"},
+        {"A", "First", CONDITION_FALSE, CONDITION_FALSE, "First"},
+        {"B", "Later", CONDITION_UNKNOWN, CONDITION_FALSE, "First"},
+        {"B", "Second", CONDITION_FALSE, CONDITION_FALSE, "Second"},
+        {"A", "First", CONDITION_FALSE, CONDITION_FALSE, "Second"},
+        {"B", NULL, CONDITION_TRUE, CONDITION_FALSE, "First"},
+        {"A", "Fine", CONDITION_TRUE, CONDITION_TRUE, ""},
+        {"Active", "NoTraffic", CONDITION_FALSE, CONDITION_TRUE, ""},
     };
     json_auto_t *object = json_object();
     struct conditions set = {object, dependents, 0};
