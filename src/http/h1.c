@@ -136,12 +136,19 @@ void h1_consumed(struct http_stream *stream, size_t count)
     conn_pause(stream->conn, false);
 }
 
-void h1_limit_input(struct conn *conn, size_t unused)
+size_t h1_read(struct conn *conn, struct slice input,
+               bool (*read_piece)(struct conn *, struct slice *, struct h1_piece *))
 {
     struct h1 *h1 = conn->protocol;
+    struct h1_piece piece;
+    struct slice rest = input;
+    bool more = true;
+    while (more && conn_alive(conn))
+        more = read_piece(conn, &rest, &piece);
     if (conn_alive(conn))
-        conn_pause(conn, unused >= HTTP_MAX_HEAD_BYTES ||
+        conn_pause(conn, rest.len >= HTTP_MAX_HEAD_BYTES ||
                              (h1->stream && fifo_len(&h1->stream->held) >= HIGH_WATER));
+    return input.len - rest.len;
 }
 
 void h1_detach(struct conn *conn)

@@ -45,8 +45,10 @@ void h1_send(struct http_stream *stream, struct slice data);
 size_t h1_backlog(const struct http_stream *stream);
 void h1_consumed(struct http_stream *stream, size_t count);
 
-/* Stops reading while the stream, or `unused` input, holds enough. */
-void h1_limit_input(struct conn *conn, size_t unused);
+/* Calls `read_piece` while it says that there may be more to do, and returns how much it used.
+ * Stops reading if the stream, or what is left, then holds enough. */
+size_t h1_read(struct conn *conn, struct slice input,
+               bool (*read_piece)(struct conn *, struct slice *, struct h1_piece *));
 
 /* Lets go of the stream, and reads again. */
 void h1_detach(struct conn *conn);

@@ -98,7 +98,6 @@ static void got_head(struct conn *conn, struct slice rest, const struct h1_piece
         conn_fail(conn, HTTP_ERROR_PROTOCOL, "too many 1xx responses came");
 }
 
-/* Returns whether there may be more to do with the input. */
 static bool read_piece(struct conn *conn, struct slice *input, struct h1_piece *piece)
 {
     struct h1 *h1 = conn->protocol;
@@ -130,13 +129,7 @@ static bool read_piece(struct conn *conn, struct slice *input, struct h1_piece *
 
 static size_t on_input(struct conn *conn, struct slice input)
 {
-    struct h1_piece piece;
-    struct slice rest = input;
-    bool more = true;
-    while (more && conn_alive(conn))
-        more = read_piece(conn, &rest, &piece);
-    h1_limit_input(conn, rest.len);
-    return input.len - rest.len;
+    return h1_read(conn, input, read_piece);
 }
 
 static void on_failed(struct conn *conn, enum http_error error, const char *message)

@@ -177,7 +177,6 @@ static void start_exchange(struct conn *conn, const struct h1_piece *piece)
     side->options.on_request(side->options.arg, h1->stream, http_stream_head(h1->stream), end);
 }
 
-/* Both return whether there may be more to do with the input. */
 static bool read_head(struct conn *conn, struct slice *input, struct h1_piece *piece)
 {
     struct h1 *h1 = conn->protocol;
@@ -227,15 +226,14 @@ static bool read_body(struct conn *conn, struct slice *input, struct h1_piece *p
     return step != H1_MORE;
 }
 
+static bool read_piece(struct conn *conn, struct slice *input, struct h1_piece *piece)
+{
+    return in_body(conn->protocol) ? read_body(conn, input, piece) : read_head(conn, input, piece);
+}
+
 static size_t on_input(struct conn *conn, struct slice input)
 {
-    struct h1_piece piece;
-    struct slice rest = input;
-    bool more = true;
-    while (more && conn_alive(conn))
-        more = (in_body(conn->protocol) ? read_body : read_head)(conn, &rest, &piece);
-    h1_limit_input(conn, rest.len);
-    return input.len - rest.len;
+    return h1_read(conn, input, read_piece);
 }
 
 static void on_failed(struct conn *conn, enum http_error error, const char *message)
