@@ -43,6 +43,7 @@ target_compile_options(knap_core PRIVATE -Wmissing-prototypes)
 target_link_libraries(knap_core PUBLIC PkgConfig::DEPS Threads::Threads m)
 
 add_executable(knap src/cli/main.c)
-target_link_libraries(knap knap_core)
+# Whole, so that a name which is defined twice fails the link.
+target_link_libraries(knap "$<LINK_LIBRARY:WHOLE_ARCHIVE,knap_core>")
 
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

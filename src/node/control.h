@@ -72,7 +72,7 @@ extern const struct controller_type claim_controller;
 void claims_on_removed(void *arg, const char *ns, const char *name, const char *failure);
 
 /* services.c: core Services. */
-extern const struct controller_type service_controller;
+extern const struct controller_type core_service_controller;
 bool services_begin(struct node *node, struct err *err);
 json_t *services_links(struct node *node, const char *ns); /* variable → value */
 void services_on_listening(void *arg, const union address *address, int fd, const char *failure);

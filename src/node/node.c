@@ -49,7 +49,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     pods_sweep(node);
     node->machine = controller_new(cluster, &machine_controller, node);
     node->claims = controller_new(cluster, &claim_controller, node);
-    node->services = controller_new(cluster, &service_controller, node);
+    node->services = controller_new(cluster, &core_service_controller, node);
     node->deployments = controller_new(cluster, &deployment_controller, node);
     node->pods = controller_new(cluster, &pod_controller, node);
     return node;

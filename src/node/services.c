@@ -337,7 +337,7 @@ void services_fini(struct node *node)
     map_fini(&node->cluster_ips);
 }
 
-const struct controller_type service_controller = {
+const struct controller_type core_service_controller = {
     .name = "node",
     .kind = KIND_CORE_SERVICE,
     .reconcile = reconcile,
