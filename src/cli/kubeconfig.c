@@ -239,7 +239,7 @@ bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *co
         if (text_empty(context_name))
             context_name = obj_str(file, "config.current-context");
 
-    struct section context, cluster, user;
+    struct section context = {0}, cluster = {0}, user = {0};
     if (!find_section(files, "context", context_name, &context, err) ||
         !read_text(&context, "namespace", &config->ns, err) ||
         !find_section(files, "cluster", obj_str(context.fields, "cluster"), &cluster, err) ||

@@ -10,7 +10,7 @@ struct tarball_entry {
     const char *text; /* the contents, or what a link leads to */
     size_t size;      /* of the contents, if they are not a C string */
     int mode;         /* 0 is 0755 */
-    int64_t owner;    /* the group is the next number, unless this is root */
+    uint32_t owner;   /* the group is the next number, unless this is root */
     const char *attribute;
     struct slice value;
 };
