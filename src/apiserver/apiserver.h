@@ -29,7 +29,7 @@ struct apiserver_options {
     struct cluster *cluster;
     struct image_store *images;
     struct apiserver_logs logs;
-    void (*on_image_imported)(void *arg);
+    void (*on_images_changed)(void *arg); /* one was imported or removed */
     void *arg;
     int fd;                /* listening; the server uses its own duplicate */
     union address address; /* that it is bound to */

@@ -66,8 +66,7 @@ static void on_changed(void *arg, const json_t *images, const struct err *err)
         return;
     }
     const struct apiserver_options *options = change->request->options;
-    if (api_method_is(change->request, "POST") && options->on_image_imported)
-        options->on_image_imported(options->arg);
+    options->on_images_changed(options->arg);
     respond_with(change->request, images);
 }
 

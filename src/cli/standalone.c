@@ -130,9 +130,11 @@ static void close_log(void *log)
     node_log_close(log);
 }
 
-static void on_image_imported(void *serving)
+static void on_images_changed(void *arg)
 {
-    serving_images_changed(serving);
+    struct standalone *s = arg;
+    serving_images_changed(s->serving);
+    node_prune_layers(s->node);
 }
 
 static bool open_storage(struct standalone *s, uv_loop_t *loop, const struct keeper_info *host,
@@ -190,8 +192,8 @@ static bool start_api(struct standalone *s, const struct standalone_options *opt
         .cluster = s->cluster,
         .images = s->images,
         .logs = {open_log, read_log, close_log, s->node},
-        .on_image_imported = on_image_imported,
-        .arg = s->serving,
+        .on_images_changed = on_images_changed,
+        .arg = s,
         .fd = options->api.fd,
         .address = options->api.address,
         .state_dir = keeper_info(options->keeper)->state_dir,

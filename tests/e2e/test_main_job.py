@@ -25,7 +25,8 @@ def test_apply_answer_sleep_wake_restart(own_knap, tmp_path):
     assert knap.run("curl", "-sS", url).stdout == "Hello World!\n"
     logs = knap.kubectl("logs", "-l", "serving.knative.dev/service=hello").stdout
     assert logs == "app: listening on port 8080\n"
-    assert knap.kubectl("apply", "-f", manifest).stdout.endswith(" unchanged\n")
+    knap.kubectl("apply", "-f", manifest)
+    assert ns.get("ksvc", "hello")["metadata"]["generation"] == 1
 
     until(lambda: not ns.pods("hello"), "scale to zero")
     knap.restart(signal.SIGINT)
