@@ -27,8 +27,10 @@ static struct directory directory_new(void)
     add_service(&directory, "headless",
                 "{clusterIP: None, ports: [{name: a, port: 1}, {name: b, port: 2}]}", two);
     add_service(&directory, "empty", "clusterIP: None", "[]");
-    add_service(&directory, "alias", "{type: ExternalName, externalName: db.ns.svc.cluster.local.}", "[]");
-    add_service(&directory, "loop", "{type: ExternalName, externalName: loop.ns.svc.cluster.local}", "[]");
+    add_service(&directory, "alias", "{type: ExternalName, externalName: db.ns.svc.cluster.local.}",
+                "[]");
+    add_service(&directory, "loop", "{type: ExternalName, externalName: loop.ns.svc.cluster.local}",
+                "[]");
     add_service(&directory, "away", "{type: ExternalName, externalName: example.test}", "[]");
     return directory;
 }
@@ -69,10 +71,11 @@ static void test_answers(void **state)
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(buf_fini) struct buf query = query_new(rows[i].name, rows[i].type);
         scoped(buf_fini) struct buf out = {0};
-        assert_int_equal(dns_answer(&directory, buf_slice(&query), DNS_UDP_MAX, &out), rows[i].action);
-        if (out.len && ((out.data[3] & 15) != rows[i].rcode || out.data[7] != rows[i].answers ||
-                        !slice_eq(slice_skip(buf_slice(&out), out.len - rows[i].ending.len),
-                                  rows[i].ending)))
+        assert_int_equal(dns_answer(&directory, buf_slice(&query), DNS_UDP_MAX, &out),
+                         rows[i].action);
+        if (out.len &&
+            ((out.data[3] & 15) != rows[i].rcode || out.data[7] != rows[i].answers ||
+             !slice_eq(slice_skip(buf_slice(&out), out.len - rows[i].ending.len), rows[i].ending)))
             fail_msg("%s: rcode %d, %d answers", rows[i].name, out.data[3] & 15, out.data[7]);
     }
 }
@@ -128,7 +131,8 @@ static void test_connections_take_turns(void **state)
 
 static void test_endpoints(void **state)
 {
-    json_auto_t *service = unit_yaml("spec: {selector: {app: a}, ports: [{port: 80, targetPort: web}]}");
+    json_auto_t *service =
+        unit_yaml("spec: {selector: {app: a}, ports: [{port: 80, targetPort: web}]}");
     json_auto_t *pods = unit_yaml(
         "- metadata: {name: up, labels: &labels {app: a}}\n"
         "  spec: &spec {containers: [{}, {ports: [{name: web, containerPort: 81}]}]}\n"
@@ -137,16 +141,17 @@ static void test_endpoints(void **state)
         "- {metadata: {name: portless, labels: *labels}, status: {podIP: 10.0.0.4}}\n"
         "- {metadata: {name: other}, spec: *spec, status: {podIP: 10.0.0.5}}\n");
     json_auto_t *subsets = endpoints_subsets(service, pods);
-    unit_assert_json(
-        subsets, "- ports: [{port: 81, protocol: TCP}]\n"
-                 "  addresses: [{ip: 10.0.0.2, targetRef: &ref {kind: Pod, name: up, namespace: '', uid: ''}}]\n"
-                 "  notReadyAddresses: [{ip: 10.0.0.3, targetRef: {<<: *ref, name: down}}]\n");
+    unit_assert_json(subsets,
+                     "- ports: [{port: 81, protocol: TCP}]\n"
+                     "  addresses: [{ip: 10.0.0.2, targetRef: &ref {kind: Pod, name: up, "
+                     "namespace: '', uid: ''}}]\n"
+                     "  notReadyAddresses: [{ip: 10.0.0.3, targetRef: {<<: *ref, name: down}}]\n");
 }
 
 static void test_resolv_conf(void **state)
 {
-    scoped(resolv_fini) struct resolv resolv = resolv_parse(
-        SLICE("# x\nnameserver bad\nnameserver\t192.0.2.1 ; y\ndomain a\nsearch b . c\nnameserver ::1"));
+    scoped(resolv_fini) struct resolv resolv = resolv_parse(SLICE(
+        "# x\nnameserver bad\nnameserver\t192.0.2.1 ; y\ndomain a\nsearch b . c\nnameserver ::1"));
     assert_int_equal(resolv.server_count, 2);
     assert_string_equal(address_format(&resolv.servers[0]).text, "192.0.2.1:53");
     unit_assert_json(resolv.search, "[b, c]");

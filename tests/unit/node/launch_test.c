@@ -192,7 +192,8 @@ static void test_resolver_settings(void **state)
         json_auto_t *plan = plan_with(rows[i].spec);
         scoped(err_fini) struct err err = {0};
         scoped(sandbox_launch_fini) struct sandbox_launch launch = {0};
-        assert_true(sandbox_launch_build(&launch, &(struct files_context){plan, &pod}, search, &err));
+        assert_true(
+            sandbox_launch_build(&launch, &(struct files_context){plan, &pod}, search, &err));
         assert_string_equal(launch.spec.resolv_conf, rows[i].want);
     }
 }

@@ -106,9 +106,9 @@ static void test_following_crosses_a_rotation_and_ends_with_the_run(void **state
 {
     struct fixture *f = *state;
     append(f->path, AT(1) " stdout F one\n");
-    struct node_log *log = open_log(
-        f, (struct node_log_query){
-               .follow = true, .tail_lines = -1, .since_wall_ms = -1, .limit_bytes = -1});
+    struct node_log *log =
+        open_log(f, (struct node_log_query){
+                        .follow = true, .tail_lines = -1, .since_wall_ms = -1, .limit_bytes = -1});
     assert_true(expect(log, "one\n"));
 
     append(f->path, AT(2) " stdout F two\n");

@@ -3,7 +3,7 @@
 #include "node/spec/health.h"
 #include "node/spec/probe.h"
 
-#define SECONDS(count) ((count) * INT64_C(1000000))
+#define SECONDS(count) ((count)*INT64_C(1000000))
 
 static struct probe parse(const char *text, enum probe_role role)
 {
@@ -58,7 +58,8 @@ static void test_thresholds(void **state)
         struct probe probe = parse(rows[i].spec, rows[i].role);
         char got[16] = {0};
         for (int64_t n = 0; rows[i].outcomes[n]; n++) {
-            probe_record(&probe, rows[i].outcomes[n] == '+' ? PROBE_PASSED : PROBE_FAILED, SECONDS(n));
+            probe_record(&probe, rows[i].outcomes[n] == '+' ? PROBE_PASSED : PROBE_FAILED,
+                         SECONDS(n));
             got[n] = "?GB"[probe.verdict];
         }
         assert_string_equal(got, rows[i].verdicts);

@@ -3,8 +3,9 @@
 #include "api/condition.h"
 #include "node/spec/rollout.h"
 
-#define READY_POD \
-    "{metadata: {labels: {pod-template-hash: h1}}, status: {conditions: [{type: Ready, status: 'True', lastTransitionTime: '1970-01-01T00:00:10Z'}]}}"
+#define READY_POD                                                                                \
+    "{metadata: {labels: {pod-template-hash: h1}}, status: {conditions: [{type: Ready, status: " \
+    "'True', lastTransitionTime: '1970-01-01T00:00:10Z'}]}}"
 #define STARTING_POD "{metadata: {labels: {pod-template-hash: h1}}}"
 
 static void test_steps(void **state)
@@ -23,7 +24,11 @@ static void test_steps(void **state)
         {"and then goes", "{}", 1, {1, 1, 1, 1}, {0, 0, 1}},
         {"a quarter each way", "{}", 8, {0, 0, 8, 8}, {4, 0, 2}},
         {"none unavailable", surge, 8, {0, 0, 8, 8}, {2, 0, 0}},
-        {"no surge", "rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}", 2, {0, 0, 2, 2}, {1, 0, 1}},
+        {"no surge",
+         "rollingUpdate: {maxSurge: 0, maxUnavailable: 10%}",
+         2,
+         {0, 0, 2, 2},
+         {1, 0, 1}},
         {"a broken template is dropped", surge, 2, {0, 0, 2, 0}, {2, 0, 2}},
         {"to zero in mid-roll", surge, 0, {1, 0, 2, 2}, {0, 1, 2}},
         {"recreate stops all", "type: Recreate", 2, {0, 0, 2, 2}, {0, 0, 2}},

@@ -4,14 +4,16 @@
 
 #define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
 #define NODE_TERMS(terms) "affinity: {nodeAffinity: {" REQUIRED ": {nodeSelectorTerms: " terms "}}}"
-#define POD_TERM(kind, app) \
-    "affinity: {" kind ": {" REQUIRED ": [{topologyKey: zone, labelSelector: {matchLabels: {app: " app "}}}]}}"
+#define POD_TERM(kind, app)           \
+    "affinity: {" kind ": {" REQUIRED \
+    ": [{topologyKey: zone, labelSelector: {matchLabels: {app: " app "}}}]}}"
 
 static json_t *plan_with(const char *spec, const char *node_spec)
 {
-    json_t *plan = unit_yaml("{namespace: ns, claims: {data: uid}, template: {metadata: {labels: {app: a}}},"
-                             " node: {metadata: {name: knap, labels: {zone: a, cores: '8'}},"
-                             "  status: {allocatable: {cpu: '2', memory: 1Gi, pods: '10'}}}}");
+    json_t *plan =
+        unit_yaml("{namespace: ns, claims: {data: uid}, template: {metadata: {labels: {app: a}}},"
+                  " node: {metadata: {name: knap, labels: {zone: a, cores: '8'}},"
+                  "  status: {allocatable: {cpu: '2', memory: 1Gi, pods: '10'}}}}");
     obj_set(plan, "template.spec", unit_yaml(spec));
     obj_set(plan, "node.spec", unit_yaml(node_spec ?: "{}"));
     return plan;
@@ -29,8 +31,8 @@ static void test_node_rules(void **state)
         {"nodeName: elsewhere", NULL, "not \"elsewhere\""},
         {NODE_TERMS("[{matchExpressions: [{key: zone, operator: In, values: [b]}]},"
                     " {matchExpressions: [{key: cores, operator: Gt, values: ['4']}]}]")},
-        {NODE_TERMS("[{matchFields: [{key: metadata.name, operator: NotIn, values: [knap]}]}]"), NULL,
-         "node affinity"},
+        {NODE_TERMS("[{matchFields: [{key: metadata.name, operator: NotIn, values: [knap]}]}]"),
+         NULL, "node affinity"},
         {NODE_TERMS("[{}]"), NULL, "node affinity"},
         {"{}", tainted, "untolerated taint {gpu: x}"},
         {"tolerations: [{key: gpu, value: y}]", tainted, "untolerated"},
@@ -56,11 +58,11 @@ static void test_node_rules(void **state)
 
 static void test_requests(void **state)
 {
-    json_auto_t *spec = unit_yaml(
-        "{initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 100m}}},"
-        "                  {resources: {requests: {cpu: '1', memory: '1'}}}],"
-        " containers: [{resources: {limits: {cpu: 200m, memory: '5'}}},"
-        "              {resources: {requests: {memory: '2'}, limits: {memory: '9'}}}]}");
+    json_auto_t *spec =
+        unit_yaml("{initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 100m}}},"
+                  "                  {resources: {requests: {cpu: '1', memory: '1'}}}],"
+                  " containers: [{resources: {limits: {cpu: 200m, memory: '5'}}},"
+                  "              {resources: {requests: {memory: '2'}, limits: {memory: '9'}}}]}");
     json_auto_t *requests = schedule_requests(spec);
     unit_assert_json(requests, "{cpu: 1100, memory: 7000, pods: 1000}");
 }
