@@ -108,6 +108,7 @@ static void sync_port(struct service_port *entry, const json_t *service, const j
         .exists = port != NULL,
         .h2c = text_eq(name, "h2c") || text_eq(name, "http2") ||
                text_eq(obj_str(port, "appProtocol"), "kubernetes.io/h2c"),
+        .unscaled = true,
         .timeout_s = SERVICE_TIMEOUT_S,
     };
     queue_set_limits(entry->queue, limits);

@@ -34,7 +34,7 @@ struct queue {
     char *ns;
     _Atomic unsigned refs; /* one of them while it has pods */
 
-    _Atomic bool exists, h2c;
+    _Atomic bool exists, h2c, unscaled;
     _Atomic uint32_t concurrency, timeout_s, response_start_s, idle_s;
 
     /* Written under the lock, read without. */
@@ -82,7 +82,7 @@ static void hold_end(struct hold *hold)
 {
     struct queue *queue = hold->queue;
     const struct gateway_hooks *hooks = &queue->queues->hooks;
-    bool notice = hold->notice && queue->waiting && hooks->on_waiting;
+    bool notice = hold->notice && queue->waiting && !queue->unscaled && hooks->on_waiting;
     uint32_t ready = notice ? count_ready(queue) : 0;
     pthread_mutex_unlock(&queue->lock);
 
@@ -236,6 +236,7 @@ void queue_set_limits(struct queue *queue, struct queue_limits limits)
         return;
     }
     queue->h2c = limits.h2c;
+    queue->unscaled = limits.unscaled;
     queue->concurrency = limits.concurrency;
     queue->timeout_s = limits.timeout_s;
     queue->response_start_s = limits.response_start_s;
@@ -248,6 +249,7 @@ struct queue_limits queue_limits(const struct queue *queue)
     return (struct queue_limits){
         .exists = queue->exists,
         .h2c = queue->h2c,
+        .unscaled = queue->unscaled,
         .concurrency = queue->concurrency,
         .timeout_s = queue->timeout_s,
         .response_start_s = queue->response_start_s,

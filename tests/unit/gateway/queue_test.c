@@ -233,6 +233,11 @@ static void test_notices(void **state)
     enter(&tickets[3], 0, 10300); /* a cold start is never held back by the rate */
     assert_int_equal(t.notices, 4);
     leave_all(&tickets[3], 1);
+
+    queue_set_limits(t.queue, (struct queue_limits){.exists = true, .unscaled = true});
+    enter(&tickets[3], 0, SECOND);
+    assert_int_equal(t.notices, 4);
+    leave_all(&tickets[3], 1);
 }
 
 static void test_failure_reaches_waiters_only_without_a_ready_pod(void **state)
