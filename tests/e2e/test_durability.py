@@ -1,0 +1,137 @@
+"""What was acknowledged survives a restart, kill -9 and a full disk."""
+import contextlib
+import http.client
+import itertools
+import os
+import signal
+import sqlite3
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.api import ApiError
+from harness.host import until
+from harness.namespace import QUICK
+
+
+def config_map(name, size=10, **metadata):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, **metadata},
+            "data": {"key": "x" * size}}
+
+
+def version(obj):
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def assert_stored(ns, objects):
+    stored = {obj["metadata"]["name"]: obj for obj in ns.list("configmaps")}
+    for obj in objects:
+        assert stored[obj["metadata"]["name"]]["metadata"] == obj["metadata"]
+
+
+def test_kill_in_the_midst_of_writes(own_knap):
+    knap = own_knap()
+    ns = knap.namespace("default")
+    acknowledged, numbers = [], itertools.count()
+
+    def write():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            for _ in range(2000):
+                acknowledged.append(ns.create(config_map(f"map-{next(numbers)}")))
+
+    for goal in (20, 40):
+        with ThreadPoolExecutor(3) as pool:
+            writers = [pool.submit(write) for _ in range(3)]
+            until(lambda: len(acknowledged) >= goal)
+            seen = version(knap.api.call("GET", ns.path("configmaps")))
+            knap.stop(signal.SIGKILL)
+        for writer in writers:
+            writer.result()
+        knap.start()
+        assert_stored(ns, acknowledged)
+        assert version(ns.create(config_map(f"after-{goal}"))) > max(
+            seen, *map(version, acknowledged))
+
+    with ns.watch("configmaps", resourceVersion=seen) as events:
+        assert next(events)["object"]["code"] == 410
+
+
+def test_deletions_survive_a_kill_and_are_completed(own_knap):
+    knap = own_knap()
+    ns = knap.namespace("default")
+    doomed = knap.namespace()
+    doomed.create(config_map("held", finalizers=["example.com/hold"]))
+    doomed.delete("namespaces", doomed.name)
+    owner = ns.create(config_map("owner"))
+    ns.create(config_map("dependent", ownerReferences=[
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    ]))
+    ns.delete("configmaps", "owner")
+    knap.restart(signal.SIGKILL)
+
+    assert ns.get("configmaps", "owner") is None
+    until(lambda: ns.list("configmaps") == [])
+    assert doomed.get("namespaces", doomed.name)["status"]["phase"] == "Terminating"
+    doomed.patch("configmaps", "held", {"metadata": {"finalizers": None}})
+    until(lambda: doomed.get("namespaces", doomed.name) is None)
+
+
+def test_restart_wakes_no_sleeper_and_drops_no_one_awake(own_knap):
+    knap = own_knap()
+    ns = knap.namespace("default")
+    ns.deploy("asleep", scaling=QUICK)
+    ns.deploy("awake", scaling={"window": "1h"})
+    until(lambda: not ns.pods("asleep"))
+    ns.create(config_map("sync"))
+    asleep = ns.get("deployments", "asleep-00001-deployment")
+
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        knap.restart(number)
+        until(lambda: ns.pods("awake"))
+        assert ns.request("awake").status == 200
+        assert ns.pods("asleep") == []
+        assert ns.get("deployments", "asleep-00001-deployment") == asleep
+    assert ns.request("asleep").status == 200
+
+
+def test_full_disk(own_knap):
+    knap = own_knap(start=False)
+    knap.data_dir.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", knap.data_dir], check=True)
+    try:
+        ns = knap.start().namespace("default")
+        acknowledged = [ns.create(config_map("before"))]
+        room = os.statvfs(knap.data_dir)
+        filler = knap.data_dir / "filler"
+        filler.write_bytes(bytes(room.f_bavail * room.f_frsize))
+
+        for name in ("first", "second"):
+            with pytest.raises(ApiError, match="free space") as refusal:
+                ns.create(config_map(name, size=900_000))
+            assert refusal.value.code >= 500
+        assert ns.get("configmaps", "second") is None
+
+        filler.unlink()
+        until(lambda: "being saved again" in knap.log())
+        acknowledged.append(ns.create(config_map("after")))
+        knap.restart(signal.SIGKILL)
+        assert_stored(ns, acknowledged)
+        knap.stop()
+    finally:
+        subprocess.run(["umount", "--lazy", knap.data_dir], check=True)
+
+
+def test_unusable_database_is_refused_and_kept(own_knap):
+    knap = own_knap()
+    knap.stop()
+    [path] = knap.data_dir.glob("*/state/objects.db")
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 1000")
+    newer = path.read_bytes()
+
+    for content, advice in ((newer, "newer knap"), (b"?" * 100 + newer[100:], "damaged")):
+        path.write_bytes(content)
+        result = knap.run(*knap.command(), check=False)
+        assert result.returncode == 1 and advice in result.stderr
+        assert path.read_bytes() == content
