@@ -109,11 +109,13 @@ def test_kubectl_merges_lists_by_key(ns):
 ])
 def test_protobuf_says_what_json_does(ns, command):
     def create(*flags):
-        result = ns.knap.kubectl("-n", ns.name, "create", "-o", "json", *flags, *command.split())
-        return json.loads(result.stdout)
+        return ns.knap.kubectl("-n", ns.name, "create", *flags, *command.split()).stdout
 
-    through_json = ns.create(create("--dry-run=client"), dryRun="All")
-    through_protobuf = create("--dry-run=server")
+    manifest = json.loads(create("--dry-run=client", "-o", "json"))
+    through_json = ns.create(manifest, dryRun="All")
+    create()
+    through_protobuf = ns.get(manifest, "app")
     for obj in (through_json, through_protobuf):
         obj["metadata"] = obj["metadata"].get("labels")
+        obj.pop("status", None)
     assert through_protobuf == through_json
