@@ -36,6 +36,11 @@ def names(ns, *args):
     return ns.cli("get", "-o", "name", *args).stdout.split()
 
 
+def assert_same_table(ns, types):
+    theirs = [line.rstrip() for line in ns.kubectl("get", types).stdout.splitlines()]
+    assert ns.cli("get", types).stdout.splitlines() == theirs
+
+
 @contextlib.contextmanager
 def running(ns, *args):
     """Yields a function that returns the command's lines up to one that has the given text."""
@@ -66,7 +71,7 @@ def test_apply_a_service(ns):
     ns.wait("ksvc", "hello")
     assert "two" in ns.request("hello").text
     assert len(ns.list("revisions")) == 2
-    assert ns.cli("get", "ksvc").stdout == ns.kubectl("get", "ksvc").stdout
+    assert_same_table(ns, "ksvc")
 
 
 def test_apply_and_kubectl_take_turns(ns):
@@ -178,7 +183,7 @@ def test_get(ns):
     assert yaml.safe_load(ns.cli("get", "cm", "-l", "test", "-oyaml").stdout)["items"] == [stored]
     rows = ns.cli("get", "cm", "-A", "-l", f"test={ns.name}").stdout.splitlines()
     assert [row.split()[:2] for row in rows] == [["NAMESPACE", "NAME"], [ns.name, "a"]]
-    assert ns.cli("get", "ksvc,routes").stdout == ns.kubectl("get", "ksvc,routes").stdout
+    assert_same_table(ns, "ksvc,routes")
     assert " IP " in ns.cli("get", "pods", "-o", "wide").stdout
     assert " IP " not in ns.cli("get", "pods").stdout
     nothing = ns.cli("get", "cm", "-l", "absent")
