@@ -113,6 +113,8 @@ static void set_body(struct client_stream *stream, const struct client_request *
     } else if (request->upload) {
         struct stat st;
         bool sized = fstat(fileno(request->upload), &st) == 0 && S_ISREG(st.st_mode);
+        /* Over HTTP/2, libcurl 7.88 loses a refusal that comes while it is still sending. */
+        libcurl.easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
         libcurl.easy_setopt(easy, CURLOPT_UPLOAD, 1L);
         libcurl.easy_setopt(easy, CURLOPT_READDATA, request->upload);
         libcurl.easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER);
