@@ -110,7 +110,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     } else if (stream && stream->closed && !stream->in_ended &&
                (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)) {
-        nghttp2_submit_rst_stream(session, 0, stream->id, NGHTTP2_NO_ERROR);
+        h2_linger(stream);
     }
     return 0;
 }

@@ -68,5 +68,7 @@ int32_t h2_send_head(struct h2 *h2, struct http_stream *stream, const struct htt
                      bool end);
 /* With `failure` NULL the stream just ends. */
 void h2_detach(struct http_stream *stream, const struct http_failure *failure);
-/* Ends a request that nobody reads, once its response has been sent (RFC 9113, section 8.1). */
-void h2_stop_unread(struct http_stream *stream);
+/* For a request that nobody reads, once its response has been sent: discards it for a short while,
+ * and then resets it with NO_ERROR. RFC 9113, section 8.1, allows the reset at once, but curl 7.88
+ * then drops the response. */
+void h2_linger(struct http_stream *stream);

@@ -44,13 +44,14 @@ void h2_reject(struct http_stream *stream, const char *message)
           &(struct http_failure){.error = HTTP_ERROR_PROTOCOL, .message = message});
 }
 
-void h2_stop_unread(struct http_stream *stream)
+static bool sent_last_frame(const struct http_stream *stream)
 {
-    nghttp2_session *session = h2_of(stream)->session;
-    if (stream->server && stream->closed &&
-        nghttp2_session_get_stream_local_close(session, stream->id) == 1 &&
-        nghttp2_session_get_stream_remote_close(session, stream->id) == 0)
-        reset(stream, NGHTTP2_NO_ERROR, NULL);
+    return nghttp2_session_get_stream_local_close(h2_of(stream)->session, stream->id) == 1;
+}
+
+void h2_linger(struct http_stream *stream)
+{
+    timeout_start(&stream->out_stall, &stream->loop->grace);
 }
 
 static void time_output(struct http_stream *stream)
@@ -137,17 +138,19 @@ static void consumed(struct http_stream *stream, size_t count)
 
 static void leave(struct http_stream *stream)
 {
-    struct h2 *h2 = h2_of(stream);
-    if (stream->server && stream->out_ended && !stream->failed) {
-        /* Even the frame that only ends the body waits for the peer's window. */
-        if (!timeout_running(&stream->out_stall))
-            timeout_start(&stream->out_stall, stream->stall_queue);
-        h2_stop_unread(stream);
-    } else if (!stream->server && stream->in_ended &&
-               nghttp2_session_get_stream_local_close(h2->session, stream->id) == 1) {
-        h2_detach(stream, NULL);
+    if (!stream->server) {
+        if (stream->in_ended && sent_last_frame(stream))
+            h2_detach(stream, NULL);
+        else
+            reset(stream, NGHTTP2_CANCEL, NULL);
+    } else if (stream->failed || !stream->out_ended) {
+        reset(stream, sent_last_frame(stream) ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR, NULL);
     } else {
-        reset(stream, stream->server ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL, NULL);
+        consumed(stream, fifo_len(&stream->held));
+        if (sent_last_frame(stream))
+            h2_linger(stream);
+        else if (!timeout_running(&stream->out_stall)) /* even an empty last frame needs a window */
+            timeout_start(&stream->out_stall, stream->stall_queue);
     }
 }
 

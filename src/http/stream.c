@@ -48,7 +48,7 @@ static void deliver_data(struct http_stream *stream, struct slice data)
 {
     if (stream->ops && stream->ops->consumed)
         stream->ops->consumed(stream, data.len);
-    if (stream->events->on_data)
+    if (!stream->closed && stream->events->on_data)
         stream->events->on_data(stream->arg, data);
 }
 
@@ -201,9 +201,9 @@ bool stream_got_head(struct http_stream *stream, const struct http_head *head, b
 void stream_got_data(struct http_stream *stream, struct slice data)
 {
     time_input(stream);
-    if (stream->closed || data.len == 0)
+    if (data.len == 0)
         return;
-    if (flowing(stream) && fifo_len(&stream->held) == 0)
+    if (stream->closed || (flowing(stream) && fifo_len(&stream->held) == 0))
         deliver_data(stream, data);
     else
         fifo_add(&stream->held, stream->loop, data);

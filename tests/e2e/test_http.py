@@ -129,6 +129,13 @@ def test_a_body_comes_back_unchanged(client, command):
     assert hashlib.sha256(echo).digest() == hashlib.sha256(body).digest()
 
 
+@pytest.mark.parametrize("version", ["--http1.1", "--http2-prior-knowledge"])
+def test_a_refusal_reaches_a_client_that_is_still_sending(knap, version):
+    result = knap.run("curl", "-sS", version, "-H", "Expect:", "--data-binary", "@-",
+                      f"http://127.0.0.1:{knap.port}/", input="x" * (8 << 20))
+    assert result.stdout.startswith("No route serves")
+
+
 def test_many_streams_share_a_connection(client):
     report = client("h2load", "-n300", "-c2", "-m20", "/").decode()
     assert "300 succeeded" in report and "300 2xx" in report

@@ -166,14 +166,14 @@ static void test_early_tunnel_bytes_wait_for_the_101(void **state)
 
 static void test_slow_head_times_out(void **state)
 {
-    DIAL(GET "GET / HTTP/1.1\r\nHo", .head_timeout_ms = 200);
+    DIAL(GET "GET / HTTP/1.1\r\nHo", .head_timeout_ms = 1000);
     end_respond(rig_accept(f.rig), 200, "");
     expect_last_words(&f, " 408 ");
 }
 
 static void test_silent_connections_time_out(void **state)
 {
-    DIAL(GET, .head_timeout_ms = 200, .idle_timeout_ms = 20);
+    DIAL(GET, .head_timeout_ms = 1000, .idle_timeout_ms = 20);
     struct end *server = rig_accept(f.rig);
     scoped(raw_fini) struct raw silent = raw_dial(&f.rig->address);
     rig_until(f.rig, raw_closed(&silent));

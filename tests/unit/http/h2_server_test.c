@@ -168,6 +168,18 @@ static void test_shut_window_times_out(void **state)
     assert_int_equal(server->failure.error, HTTP_ERROR_TIMEOUT);
 }
 
+static void test_unread_request_is_reset_without_error(void **state)
+{
+    static const char reset[] = "\0\0\4\3\0\0\0\0\1\0\0\0\0";
+    scoped(fixture_fini) struct fixture f = dial((struct http_server_options){0});
+    send_frame(&f, HEADERS, END_HEADERS, 1, SLICE(GET));
+    end_respond(rig_accept(f.rig), 404, "early");
+    rig_until(f.rig, raw_has(&f.raw, "early"));
+    assert_false(has_frame(&f, RST_STREAM));
+    rig_until(f.rig, has_frame(&f, RST_STREAM));
+    assert_non_null(memmem(f.raw.in.data, f.raw.in.len, reset, sizeof reset - 1));
+}
+
 static void test_idle_connection_times_out(void **state)
 {
     scoped(fixture_fini) struct fixture f =
@@ -208,6 +220,7 @@ int main(void)
         cmocka_unit_test(test_streams_are_bounded),
         cmocka_unit_test(test_resets_are_bounded),
         cmocka_unit_test(test_shut_window_times_out),
+        cmocka_unit_test(test_unread_request_is_reset_without_error),
         cmocka_unit_test(test_idle_connection_times_out),
         cmocka_unit_test(test_drain_serves_a_request_that_crosses_goaway),
     };
