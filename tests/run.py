@@ -34,11 +34,10 @@ def run_unit(build):
         return list(pool.map(run_unit_program, [build / "tests/unit" / name for name in names]))
 
 
-def run_e2e(build):
+def run_e2e(build, arguments=("-q", f"-n{WORKERS}", TESTS / "e2e")):
     with tempfile.NamedTemporaryFile() as report:
         status = subprocess.call(
-            [sys.executable, "-B", "-m", "pytest", "-q", f"-n{WORKERS}",
-             f"--junitxml={report.name}", TESTS / "e2e"],
+            [sys.executable, "-B", "-m", "pytest", f"--junitxml={report.name}", *arguments],
             env={**os.environ, "KNAP": str(build / "knap"), "PYTHONDONTWRITEBYTECODE": "1"})
         cases = list(ElementTree.parse(report.name).iter("testcase"))
     outcomes = [{child.tag for child in case} for case in cases]
@@ -47,15 +46,19 @@ def run_e2e(build):
     return [(passed, failed or int(status != 0))]
 
 
+def summarise(counts):
+    passed, failed = map(sum, zip(*counts))
+    print(f"{passed} passed, {failed} failed")
+    return failed != 0
+
+
 def main():
     counts = []
     for build in sys.argv[1:]:
         for name, suite in ("unit", run_unit), ("end-to-end", run_e2e):
             print(f"-- {name} tests of {build}", flush=True)
             counts += suite(Path(build).resolve())
-    passed, failed = map(sum, zip(*counts))
-    print(f"{passed} passed, {failed} failed")
-    return failed != 0
+    return summarise(counts)
 
 
 if __name__ == "__main__":

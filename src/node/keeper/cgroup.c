@@ -148,6 +148,17 @@ static bool delegate(const char *root, const char *cgroup, struct err *err)
     return put(root, cgroup, "cgroup.subtree_control", err, "+cpu +memory +pids");
 }
 
+/* Kubernetes' conversions: 1024 shares to a core, mapped linearly onto v2's weights. */
+static bool weigh_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_t shares,
+                      struct err *err)
+{
+    const char *root = tree->roots[CGROUP_CPU];
+    shares = MIN(MAX(shares, 2), 262144);
+    if (tree->unified)
+        return put(root, cgroup, "cpu.weight", err, "%" PRId64, 1 + (shares - 2) * 9999 / 262142);
+    return put(root, cgroup, "cpu.shares", err, "%" PRId64, shares);
+}
+
 bool cgroup_tree_make(const struct cgroup_tree *tree, const char *record, struct err *err)
 {
     scoped(buf_fini) struct buf places = {0};
@@ -155,14 +166,15 @@ bool cgroup_tree_make(const struct cgroup_tree *tree, const char *record, struct
         buf_printf(&places, "%s\n", tree->roots[i]);
     if (!file_write(AT_FDCWD, record, buf_slice(&places), 0600, err) || !make(tree, "", err))
         return false;
-    if (!tree->unified)
-        return devices_restrict_v1(tree->roots[CGROUP_DEVICES], err);
-    if (!delegate(MOUNT, ".", err) || !delegate(tree->roots[0], ".", err))
+    if (tree->unified && (!delegate(MOUNT, ".", err) || !delegate(tree->roots[0], ".", err)))
         return err_set(err, err->code,
                        "%s: the top cgroup must offer the cpu, memory and pids controllers, and "
                        "inside a container it must hold no process",
                        err->message);
-    return devices_restrict_v2(tree->roots[0], err);
+    /* As under the kubelet, the pods together weigh as much as one process on every core. */
+    return weigh_cpu(tree, ".", sysconf(_SC_NPROCESSORS_ONLN) * 1024, err) &&
+           (tree->unified ? devices_restrict_v2 : devices_restrict_v1)(tree->roots[CGROUP_DEVICES],
+                                                                       err);
 }
 
 /* Removal */
@@ -253,17 +265,6 @@ bool cgroup_limit_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_
     int64_t quota_us = MAX(milli * CPU_PERIOD_US / 1000, 1000); /* the kernel's least */
     const char *file = tree->unified ? "cpu.max" : "cpu.cfs_quota_us";
     return !milli || put(tree->roots[CGROUP_CPU], cgroup, file, err, "%" PRId64, quota_us);
-}
-
-/* Kubernetes' conversions: 1024 shares to a core, mapped linearly onto v2's weights. */
-static bool weigh_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_t shares,
-                      struct err *err)
-{
-    const char *root = tree->roots[CGROUP_CPU];
-    shares = MIN(MAX(shares, 2), 262144);
-    if (tree->unified)
-        return put(root, cgroup, "cpu.weight", err, "%" PRId64, 1 + (shares - 2) * 9999 / 262142);
-    return put(root, cgroup, "cpu.shares", err, "%" PRId64, shares);
 }
 
 static bool limit_memory(const struct cgroup_tree *tree, const char *cgroup, int64_t bytes,

@@ -188,8 +188,8 @@ static void unpack(const char *diff_id)
 static int run_confined(const char *dir, int (*tests)(void))
 {
     rig.busybox = make_layer(
-        dir, "mkdir bin etc; cp /bin/busybox bin; for name in $(bin/busybox --list); do "
-             "test -e bin/$name || ln -s busybox bin/$name; done; echo base > etc/motd; "
+        dir, "mkdir bin etc; cp /bin/busybox bin; \"$PWD/bin/busybox\" --install bin; echo base > "
+             "etc/motd; "
              "printf 'root:x:0:0::/root:\\napp:x:1000:2000::/home/app:\\n' > etc/passwd; "
              "printf 'app:x:2000:\\nstaff:x:50:other,app\\n' > etc/group");
     rig.patch = make_layer(dir, "mkdir bin etc; echo patch > etc/motd; : > bin/.wh.yes");

@@ -1,0 +1,176 @@
+"""What knap adds to the host, that it all goes again, and why knap refuses to start."""
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.host import CLONE_NEWNET, until
+
+ALWAYS = {"min-scale": 1}
+
+
+@pytest.fixture(autouse=True)
+def own_network():
+    """These tests change the host, and must not meet the knap that other tests share."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as shared:
+        assert libc.unshare(CLONE_NEWNET) == 0
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        yield
+        assert libc.setns(shared.fileno(), CLONE_NEWNET) == 0
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def children(pid):
+    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children")
+            for child in path.read_text().split()]
+
+
+def alive(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+class Footprint:
+    """What a knap that runs the Service "hello" has on the host."""
+
+    def __init__(self, knap):
+        self.knap, self.ns = knap, knap.namespace("default")
+        self.ns.deploy("hello", scaling=ALWAYS)
+        self.bridge_address = self.ns.sh("hello", "ip route").split()[2]
+        self.bridge = json.loads(output("ip", "-j", "route", "show", "table", "local",
+                                        self.bridge_address))[0]["dev"]
+        self.instance = self.bridge.removeprefix("knap")
+        self.keeper, = children(knap.process.pid)
+        self.pods = children(self.keeper)
+        self.cgroups = (knap.data_dir / "keeper/cgroups").read_text().split()
+        assert all(self.left().values()), self.left()
+
+    def left(self):
+        return {
+            "processes": list(filter(alive, [self.keeper, *self.pods])),
+            "links": [link["ifname"] for link in json.loads(output("ip", "-j", "link"))
+                      if self.instance in link["ifname"]],
+            "table": self.instance in output("nft", "list", "tables"),
+            "cgroups": list(filter(os.path.exists, self.cgroups)),
+            "files": list(self.knap.data_dir.glob("keeper/scratch/*")),
+        }
+
+    def assert_gone(self):
+        assert not any(self.left().values()), self.left()
+        assert str(self.knap.data_dir) not in Path("/proc/thread-self/mounts").read_text()
+        return True
+
+
+def answers(knap):
+    return until(lambda: knap.namespace("default").request("hello").status == 200, "an answer")
+
+
+def test_ctrl_c_leaves_nothing(own_knap):
+    knap = own_knap()
+    footprint = Footprint(knap)
+    # A service manager signals every process, and a terminal the foreground group.
+    os.kill(footprint.keeper, signal.SIGTERM)
+    answers(knap)
+    os.killpg(knap.process.pid, signal.SIGINT)
+    knap.process.wait(90)
+    knap.stop()
+    footprint.assert_gone()
+
+
+def test_killed_server_leaves_nothing_and_starts_again_at_once(own_knap):
+    knap = own_knap()
+    first = Footprint(knap)
+    knap.restart(signal.SIGKILL)
+    answers(knap)
+    assert not first.left()["processes"]
+    second = Footprint(knap)
+    knap.stop(signal.SIGKILL)
+    until(second.assert_gone, "the keeper to clean up")
+
+
+def test_next_start_sweeps_after_a_killed_keeper(own_knap):
+    knap = own_knap()
+    footprint = Footprint(knap)
+    os.kill(footprint.keeper, signal.SIGKILL)
+    server, knap.process = knap.process, None
+    assert server.wait(90) == 1
+    assert "the keeper was killed by signal 9" in knap.log()
+    assert footprint.left()["processes"], "the pod outlives its keeper"
+    knap.start()
+    assert not footprint.left()["processes"]
+    answers(knap)
+    knap.stop()
+    footprint.assert_gone()
+
+
+def test_two_instances_do_not_collide(own_knap):
+    one, other = Footprint(own_knap()), Footprint(own_knap("--pod-cidr", "10.99.0.0/28"))
+    assert other.bridge_address == "10.99.0.1"
+    one.knap.stop()
+    one.assert_gone()
+    assert all(other.left().values())
+    answers(other.knap)
+
+
+def test_ports_that_the_host_has_on_every_address(own_knap):
+    knap = own_knap(start=False)
+    with socket.create_server(("", 80)), socket.socket(type=socket.SOCK_DGRAM) as resolver:
+        resolver.bind(("", 53))
+        ns = knap.start().namespace("default")
+        knap.import_image()
+        ns.deploy("hello")
+        assert "Hello" in ns.sh("hello", "wget -qO- http://hello.default.svc.cluster.local")
+
+
+def test_kubeconfig_belongs_to_the_user_behind_sudo(own_knap):
+    knap = own_knap(start=False)
+    knap.env.update(SUDO_UID="1234", SUDO_GID="2345")
+    stat = knap.start().kubeconfig.stat()
+    assert (stat.st_uid, stat.st_gid, stat.st_mode & 0o777) == (1234, 2345, 0o600)
+
+
+@pytest.mark.parametrize("program", ["iptables-nft", "iptables-legacy"])
+def test_dropping_forward_policy_is_reported_with_its_fix(own_knap, program):
+    subprocess.run([program, "-P", "FORWARD", "DROP"], check=True)
+    knap = own_knap(start=False).start()
+    fixes = until(lambda: knap.log().split("`")[1::2], "a warning")
+    assert "chain FORWARD is DROP" in knap.log() and len(fixes) == 2
+    for fix in fixes:
+        subprocess.run([program, *fix.split()[1:]], check=True)
+    knap.stop()
+    knap.log_path.unlink()
+    knap.start().stop()
+    assert "FORWARD" not in knap.log()
+
+
+def refusal(knap, *prefix):
+    result = knap.run(*prefix, *knap.command(), check=False)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+def test_refusals_say_what_to_do(own_knap):
+    knap = own_knap(start=False)
+    assert "apt install crun" in refusal(knap, "env", "PATH=/nonexistent")
+    assert "with sudo" in refusal(knap, "unshare", "--user")
+    knap.flags = ("--pod-cidr", "10.0.0.1/8")
+    assert "is not an IPv4 subnet" in refusal(knap)
+    knap.flags = ("--pod-cidr", "127.1.0.0/16")
+    assert "overlaps the route to 127.0.0.0/8 on lo: choose another" in refusal(knap)
+    assert output("ip", "link", "show", "type", "bridge") == output("nft", "list", "tables") == ""
+
+    first = own_knap(start=False).start()
+    knap.flags, knap.data_dir = (), first.data_dir
+    assert "in use by another knap: stop that one" in refusal(knap)
+    assert first.kubeconfig.exists()

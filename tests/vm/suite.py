@@ -1,0 +1,19 @@
+"""The tests that run inside the virtual machine. Arguments replace the end-to-end selection."""
+import sys
+
+import run
+
+BUILD = run.TESTS.parent / "build"
+END_TO_END = ["tests/e2e/test_main_job.py::test_apply_answer_sleep_wake_restart",
+              "tests/e2e/test_isolation.py", "tests/e2e/test_lifecycle.py"]
+
+
+def main():
+    run.UNIT_TIMEOUT_S *= 5  # every instruction is emulated
+    counts = [run.run_unit_program(BUILD / "tests/unit/node_keeper_test")]
+    counts += run.run_e2e(BUILD, ["-v", *(sys.argv[1:] or END_TO_END)])
+    return run.summarise(counts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
