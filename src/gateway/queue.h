@@ -48,8 +48,8 @@ const char *queue_name(const struct queue *queue);
 struct queue_limits {
     bool exists; /* if not, no request waits for it */
     bool h2c;
-    bool unscaled; /* it is no revision, so on_waiting is not called */
-    uint32_t concurrency;                         /* of one pod; 0 is no limit */
+    bool unscaled;        /* it is no revision, so on_waiting is not called */
+    uint32_t concurrency; /* of one pod; 0 is no limit */
     uint32_t timeout_s, response_start_s, idle_s; /* 0 is off */
 };
 
