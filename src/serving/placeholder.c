@@ -6,9 +6,6 @@
 #include "serving/child.h"
 #include "serving/ingress.h"
 
-/* On a placeholder, this label is the user's way to hide one tag. */
-static const char *const keep[] = {"metadata.labels." LABEL_VISIBILITY, NULL};
-
 static const json_t *load_balancer(const json_t *ingress)
 {
     return json_array_get(obj_get(ingress, "status.privateLoadBalancer.ingress"), 0)
@@ -65,10 +62,16 @@ bool placeholders_check(struct pass *pass, const struct conditions *set, const j
     return true;
 }
 
-/* Takes `want`. */
+/* Takes `want`. As upstream, it adds and changes labels and annotations but removes none, because
+ * others set them too: the visibility label here is the user's way to hide one tag. */
 static bool apply(struct pass *pass, const struct conditions *set, json_t *want, struct err *err)
 {
-    json_auto_t *stored = child_apply(pass, set, INGRESS_READY, want, keep, err);
+    static const char *const maps[] = {"metadata.labels", "metadata.annotations"};
+    json_auto_t *present = cluster_get(pass->cluster, kind_of(want)->id, pass->ns, obj_name(want));
+    for (size_t i = 0; i < countof(maps); i++)
+        if (obj_get(present, maps[i]))
+            json_object_update_missing(obj_ensure(want, maps[i]), obj_get(present, maps[i]));
+    json_auto_t *stored = child_apply(pass, set, INGRESS_READY, want, NULL, err);
     json_decref(want);
     return stored != NULL;
 }

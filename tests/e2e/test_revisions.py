@@ -4,6 +4,7 @@ import pytest
 from harness import images
 from harness.host import until
 from harness.namespace import condition, service
+from harness.registry import Registry
 
 DEADLINE = "serving.knative.dev/progress-deadline"
 
@@ -38,6 +39,23 @@ def test_an_image_that_is_imported_later(knap, ns, registry, reason):
     until(lambda: tag in condition(ns.get("ksvc", "app")).get("message", ""), "the cause")
     knap.import_image(images.app_archive(tag))
     ns.wait("ksvc", "app")
+    assert ns.request("app").status == 200
+
+
+def test_a_login_and_an_image_that_come_later(ns):
+    with Registry("basic") as registry:
+        ns.create(service("app", container={"image": f"{registry.host}/late:1"}))
+
+        def await_cause(words):
+            until(lambda: words in condition(ns.wait("ksvc", "app", "False"))["message"], words)
+            ns.wait("rev", "app-00001", "False", reason="ContainerMissing")
+
+        await_cause("401")
+        ns.create(registry.secret("login"))
+        ns.patch("serviceaccounts", "default", {"imagePullSecrets": [{"name": "login"}]})
+        await_cause("404")
+        registry.push("late:1", [images.app_layer()], Entrypoint=["/app"])
+        ns.wait("ksvc", "app")
     assert ns.request("app").status == 200
 
 

@@ -169,6 +169,16 @@ static void test_placeholder_follows_the_load_balancer(void **state)
     assert_null(world_get(world, KIND_ENDPOINTS, "a"));
 }
 
+static void test_placeholder_gains_metadata_and_loses_none(void **state)
+{
+    stage_deploy("a");
+    stage_patch(KIND_SERVICE, "a", "metadata: {labels: {key: one}, annotations: {key: one}}");
+    stage_patch(KIND_SERVICE, "a", "metadata: {labels: {key: two}, annotations: {key: null}}");
+    const json_t *placeholder = world_get(world, KIND_CORE_SERVICE, "a");
+    assert_string_equal(obj_label(placeholder, "key"), "two");
+    assert_string_equal(obj_annotation(placeholder, "key") ?: "absent", "one");
+}
+
 static void test_old_revision_is_active_until_the_gateway_has_moved(void **state)
 {
     stage_deploy("a");
@@ -218,6 +228,7 @@ int main(void)
         stage_test(test_cluster_local),
         stage_test(test_cluster_local_while_a_target_is_missing),
         stage_test(test_placeholder_follows_the_load_balancer),
+        stage_test(test_placeholder_gains_metadata_and_loses_none),
         stage_test(test_old_revision_is_active_until_the_gateway_has_moved),
         stage_test(test_routes_and_configurations_without_a_service),
     };
