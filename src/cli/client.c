@@ -296,8 +296,10 @@ static bool fail_transfer(const struct client_stream *stream, struct err *err)
                        "cannot connect to %s; start `knap serve`, or check KUBECONFIG", server);
     case CURLE_PEER_FAILED_VERIFICATION:
         return err_set(err, ERR_UNAVAILABLE,
-                       "%s is not the server that the kubeconfig trusts (%s); check KUBECONFIG",
-                       server, detail);
+                       "%s is not the server that the kubeconfig trusts (%s); %s", server, detail,
+                       stream->client->config.ca.len
+                           ? "check KUBECONFIG"
+                           : "the kubeconfig has no certificate-authority for it");
     case CURLE_WRITE_ERROR:
         return err_set(err, ERR_TOO_LARGE, "%s sent more than %d MiB at once", server,
                        MAX_HELD >> 20);

@@ -14,20 +14,47 @@ enum {
     MAX_FILE_SIZE = 64 << 20
 };
 
-/* One JSON value after another, as jq writes them. NULL if that is not what `text` is. */
-static json_t *parse_json_stream(struct slice text)
+/* One JSON value after another, as jq writes them. */
+static json_t *parse_json_stream(struct slice whole, struct err *err)
 {
     json_auto_t *values = json_array();
-    while ((text = slice_trim(text)).len) {
+    for (struct slice text = slice_trim(whole); text.len;) {
         json_error_t end;
         json_t *value =
             json_loadb(text.data, text.len, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &end);
-        if (!value)
+        if (!value) {
+            for (const char *c = whole.data; c < text.data; c++)
+                end.line += *c == '\n';
+            err_set(err, ERR_MALFORMED, "invalid JSON at line %d: %s", end.line, end.text);
             return NULL;
+        }
         json_array_append_new(values, value);
-        text = slice_skip(text, (size_t)end.position);
+        text = slice_trim(slice_skip(text, (size_t)end.position));
     }
     return take(values);
+}
+
+/* What copying from a web page or a chat leaves behind is hard to see, and libyaml does not name
+ * it. */
+static void add_hint(struct slice text, struct err *err)
+{
+    for (size_t number = 1; text.len; number++) {
+        struct slice line = slice_cut(&text, '\n');
+        size_t indent = 0;
+        while (indent < line.len && line.data[indent] == ' ')
+            indent++;
+        const char *hint = NULL;
+        if (slice_has_prefix(line, SLICE("```")))
+            hint = "is a Markdown fence, so remove it";
+        else if (slice_has_prefix(slice_skip(line, indent), SLICE("\t")))
+            hint = "is indented with a tab, where YAML needs spaces";
+        else if (memmem(line.data, line.len, "\xc2\xa0", 2))
+            hint = "has a no-break space (U+00A0), where YAML needs a plain one";
+        if (hint) {
+            err_set(err, err->code, "%s; line %zu %s", err->message, number, hint);
+            return;
+        }
+    }
 }
 
 json_t *documents_parse(struct slice text, struct err *err)
@@ -36,9 +63,18 @@ json_t *documents_parse(struct slice text, struct err *err)
     if (slice_has_prefix(text, byte_order_mark))
         text = slice_skip(text, byte_order_mark.len);
     /* YAML is nearly a superset of JSON, but lacks its surrogate pairs and its streams. */
+    scoped(err_fini) struct err as_json = {0};
+    struct slice start = slice_trim(text);
+    bool braced = slice_has_prefix(start, SLICE("{"));
     json_t *values =
-        slice_has_prefix(slice_trim(text), SLICE("{")) ? parse_json_stream(text) : NULL;
-    return values ?: yaml_parse_all(text, err);
+        (braced ? parse_json_stream(text, &as_json) : NULL) ?: yaml_parse_all(text, err);
+    if (values)
+        return values;
+    if (braced && slice_has_prefix(slice_trim(slice_skip(start, 1)), SLICE("\"")))
+        err_set(err, as_json.code, "%s", as_json.message);
+    else
+        add_hint(text, err);
+    return NULL;
 }
 
 static bool check_text(const json_t *object, const char *path, struct err *err)

@@ -109,12 +109,14 @@ static bool find_section(const json_t *files, const char *what, const char *name
         }
     }
     const char *path = obj_str(json_array_get(files, 0), "path");
+    if (!known.len)
+        return err_set(err, ERR_INVALID, "%s defines no %s; check KUBECONFIG", path, what);
     if (text_empty(name))
         return err_set(err, ERR_INVALID, "%s selects no %s%s (it has %s)", path, what,
                        text_eq(what, "context") ? "; set current-context or pass --context" : "",
-                       known.data ?: "none");
+                       known.data);
     return err_set(err, ERR_INVALID, "%s has no %s \"%s\" (it has %s)", path, what, name,
-                   known.data ?: "none");
+                   known.data);
 }
 
 static bool bad_field(const struct section *section, const char *field, struct err *err)
