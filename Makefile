@@ -28,7 +28,7 @@ run: all
 	@$(ROOT) scripts/run-hello
 
 test: all sanitized
-	@scripts/install run test kubectl
+	@scripts/install run test kubectl tools
 	@ninja -C build unit
 	@ninja -C build/sanitize unit
 	$(ROOT) $(PYTHON) tests/run.py build build/sanitize
