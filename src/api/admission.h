@@ -105,6 +105,8 @@ admission_hook namespace_defaults, pod_defaults, pod_validate, core_service_defa
     hpa_validate;
 /* admit_data.c */
 admission_hook config_map_validate, secret_defaults, secret_validate, knative_serving_validate;
+/* admit_rbac.c */
+admission_hook role_validate, binding_defaults, binding_validate;
 /* admit_serving.c */
 admission_hook service_defaults, service_validate, configuration_defaults, configuration_validate,
     revision_defaults, revision_validate, route_defaults, route_validate, domain_mapping_defaults,

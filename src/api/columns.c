@@ -432,6 +432,15 @@ const struct column hpa_columns[] = {
     {0},
 };
 
+const struct column created_columns[] = {TEXT("Created At", "metadata.creationTimestamp"), {0}};
+
+CELL(binding_role)
+{
+    return slashed(object, "roleRef.kind", "roleRef.name");
+}
+
+const struct column binding_columns[] = {COMPUTED("Role", binding_role), AGE, {0}};
+
 const struct column ready_columns[] = {READY, REASON, {0}};
 
 const struct column url_columns[] = {TEXT("URL", "status.url"), READY, REASON, {0}};

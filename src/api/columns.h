@@ -6,7 +6,7 @@
 extern const struct column age_columns[], namespace_columns[], node_columns[], pod_columns[],
     core_service_columns[], endpoints_columns[], config_map_columns[], secret_columns[],
     service_account_columns[], claim_columns[], volume_columns[], event_columns[],
-    deployment_columns[], hpa_columns[];
+    deployment_columns[], hpa_columns[], created_columns[], binding_columns[];
 
 extern const struct column ready_columns[], url_columns[], service_columns[],
     configuration_columns[], revision_columns[], pod_autoscaler_columns[],

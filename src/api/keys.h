@@ -5,6 +5,7 @@
 #define INGRESS_NAMESPACE "knative-serving-ingress"
 #define CLUSTER_DOMAIN "cluster.local"
 #define CLUSTER_SERVICE_DOMAIN "svc." CLUSTER_DOMAIN
+#define RBAC_GROUP "rbac.authorization.k8s.io"
 
 #define PREFIX_SERVING "serving.knative.dev/"
 #define PREFIX_AUTOSCALING "autoscaling.knative.dev/"

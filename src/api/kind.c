@@ -13,6 +13,9 @@ static const char *const none[] = {NULL};
 #define CORE .group = "", .version = "v1", .api_version = "v1"
 #define GROUP(group_, version_) \
     .group = (group_), .version = (version_), .api_version = group_ "/" version_
+#define RBAC                                                                              \
+    GROUP(RBAC_GROUP, "v1"), .short_names = none, .categories = none, .selectable = none, \
+                             .name_rule = NAME_PATH_SEGMENT
 #define CUSTOM(group_, version_, ...) \
     GROUP(group_, version_), .custom = true, .categories = WORDS(__VA_ARGS__), .selectable = none
 #define SERVING(version_) CUSTOM("serving.knative.dev", version_, "all", "knative", "serving")
@@ -191,6 +194,42 @@ static const struct kind kinds[KIND_COUNT] = {
         .columns = hpa_columns,
         .set_defaults = hpa_defaults,
         .validate = hpa_validate,
+    },
+    {
+        .id = KIND_ROLE,
+        RBAC,
+        NAMES("Role", "role", "roles"),
+        .namespaced = true,
+        .schema = role_schema,
+        .columns = created_columns,
+        .validate = role_validate,
+    },
+    {
+        .id = KIND_CLUSTER_ROLE,
+        RBAC,
+        NAMES("ClusterRole", "clusterrole", "clusterroles"),
+        .schema = cluster_role_schema,
+        .columns = created_columns,
+        .validate = role_validate,
+    },
+    {
+        .id = KIND_ROLE_BINDING,
+        RBAC,
+        NAMES("RoleBinding", "rolebinding", "rolebindings"),
+        .namespaced = true,
+        .schema = binding_schema,
+        .columns = binding_columns,
+        .set_defaults = binding_defaults,
+        .validate = binding_validate,
+    },
+    {
+        .id = KIND_CLUSTER_ROLE_BINDING,
+        RBAC,
+        NAMES("ClusterRoleBinding", "clusterrolebinding", "clusterrolebindings"),
+        .schema = binding_schema,
+        .columns = binding_columns,
+        .set_defaults = binding_defaults,
+        .validate = binding_validate,
     },
     {
         .id = KIND_SERVICE,

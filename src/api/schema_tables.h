@@ -37,6 +37,9 @@ extern const struct field namespace_schema[], node_schema[], pod_schema[], core_
     endpoints_schema[], config_map_schema[], secret_schema[], service_account_schema[],
     claim_schema[], volume_schema[], event_schema[], deployment_schema[], hpa_schema[];
 
+/* schema_rbac.c */
+extern const struct field role_schema[], cluster_role_schema[], binding_schema[];
+
 /* schema_serving.c */
 extern const struct field revision_spec_fields[], service_schema[], configuration_schema[],
     revision_schema[], route_schema[], domain_mapping_schema[], pod_autoscaler_schema[],
