@@ -61,7 +61,6 @@ extern const struct controller_type deployment_controller;
 
 /* pods.c: Pod objects. */
 extern const struct controller_type pod_controller;
-json_t *pods_new_object(const char *ns, const char *name, const json_t *template, const char *hash);
 void pods_sweep(struct node *node);
 void pods_on_report(void *arg, const json_t *report);
 struct pod_record *pods_find_record(struct node *node, const char *ns, const char *name);

@@ -173,17 +173,6 @@ static void add_machine(struct planner *planner)
                          "insecure", config->insecure_registries, "ca", config->registry_ca));
 }
 
-/* A pod starts before its object is made, so admission gives its verdict now. */
-static bool admit_template(struct pass *pass, const json_t *template, const char *hash,
-                           struct err *err)
-{
-    json_auto_t *pod = pods_new_object(pass->ns, NULL, template, hash);
-    obj_set_str(pod, "metadata.generateName", "pod-");
-    json_auto_t *admitted = cluster_create(pass->cluster, KIND_POD, pod,
-                                           &(struct cluster_options){.dry_run = true}, err);
-    return admitted != NULL;
-}
-
 static json_t *own_part(const json_t *owner, bool bare)
 {
     const json_t *source = bare ? owner : obj_get(owner, "spec.template");
@@ -210,9 +199,7 @@ static json_t *judge(struct planner *planner, const json_t *owner, bool bare)
     const json_t *spec = plan_spec(planner->own);
     scoped(err_fini) struct err err = {0};
     json_auto_t *warnings = json_array();
-    bool ok = add_service_account(planner, spec, &err) && support_check(spec, warnings, &err) &&
-              (bare || admit_template(planner->pass, obj_get(planner->own, "template"),
-                                      obj_str(planner->own, "hash"), &err));
+    bool ok = add_service_account(planner, spec, &err) && support_check(spec, warnings, &err);
     /* Once for each object: a status marks one that has been seen. */
     bool seen = obj_get(owner, "status.conditions") &&
                 (bare || obj_observed(owner) || obj_get(planner->own, "revision"));

@@ -81,7 +81,8 @@ void pods_fini(struct node *node)
     map_fini(&node->records);
 }
 
-json_t *pods_new_object(const char *ns, const char *name, const json_t *template, const char *hash)
+static json_t *pod_from_template(const char *ns, const char *name, const json_t *template,
+                                 const char *hash)
 {
     json_t *pod = obj_new(KIND_POD, ns, name);
     obj_set(pod, "metadata.labels", json_deep_copy(obj_labels(template)));
@@ -105,7 +106,7 @@ static void create(struct node *node, const json_t *report)
     const char *ns = obj_str(report, "namespace"), *name = obj_str(report, "name");
     json_auto_t *owner = owner_of(report);
     json_auto_t *pod =
-        pods_new_object(ns, name, obj_get(report, "template"), obj_str(report, "hash"));
+        pod_from_template(ns, name, obj_get(report, "template"), obj_str(report, "hash"));
     obj_set_controller(pod, owner);
     obj_set_str(pod, "metadata.uid", obj_str(report, "uid"));
     if (condition_is_true(report, "PodScheduled"))
@@ -278,9 +279,22 @@ static bool stop(struct pass *pass)
     return true;
 }
 
+/* The Deployment's own pass may come later, and until then the engine would replace the pod. */
+static void retire_deleted_owner(struct pass *pass, const json_t *pod)
+{
+    struct node *node = pass->context;
+    const char *name = obj_str(obj_controller(pod), "name");
+    json_auto_t *owner = cluster_get(pass->cluster, KIND_DEPLOYMENT, pass->ns, name);
+    json_auto_t *ns = cluster_get(pass->cluster, KIND_NAMESPACE, NULL, pass->ns);
+    if (!owner || obj_deleting(owner) || obj_deleting(ns))
+        engine_set(node->engine, WORKLOAD_DEPLOYMENT, pass->ns, name, NULL, 0);
+}
+
 static bool finalize(struct pass *pass, json_t *pod, struct err *err)
 {
-    (void)pod, (void)err;
+    (void)err;
+    if (is_managed(pod))
+        retire_deleted_owner(pass, pod);
     if (stop(pass))
         pass_requeue_after(pass, RECHECK_MS);
     return true;

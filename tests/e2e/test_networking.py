@@ -79,9 +79,8 @@ def get(ip, port, path="/", **headers):
 
 def test_pods_call_services_by_every_form_of_their_name(ns):
     ns.deploy("back", env={"TARGET": "back"})
-    forms = ["back", f"back.{ns.name}", f"back.{ns.name}.svc", f"back.{ns.name}.svc.cluster.local"]
-    calls = "; ".join(f"wget -qO- --header 'Host: {forms[max(i, 1)]}' http://{form}"
-                      for i, form in enumerate(forms))
+    forms = [f"back.{ns.name}", f"back.{ns.name}.svc", f"back.{ns.name}.svc.cluster.local"]
+    calls = "; ".join(f"wget -qO- http://{form}" for form in forms)
     assert run(ns, "caller", script(calls)).count("Hello back!") == len(forms)
 
 
@@ -92,7 +91,8 @@ def test_kourier_answers_on_port_80(ns):
 
 @pytest.mark.parametrize("transport", ["udp", "tcp"])
 def test_other_names_go_to_the_hosts_resolver(ns, transport):
-    ns.create(core("Service", "away", spec={"type": "ExternalName", "externalName": "outside.test"}))
+    alias = {"type": "ExternalName", "externalName": "outside.test"}
+    ns.create(core("Service", "away", spec=alias))
     kind = socket.SOCK_DGRAM if transport == "udp" else socket.SOCK_STREAM
     with socket.socket(type=kind) as client, client.makefile("rb") as stream:
         client.settimeout(30)

@@ -63,10 +63,10 @@ def test_a_failed_init_container_ends_a_pod_that_never_restarts(ns):
 def test_security_context(ns):
     probe = "id -u; id -G; grep -E 'CapBnd|NoNewPrivs' /proc/self/status; touch /x || echo sealed"
     context = {"runAsUser": 1234, "readOnlyRootFilesystem": True, "allowPrivilegeEscalation": False,
-               "capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}}
+               "capabilities": {"drop": ["ALL"]}}
     log = run(ns, "secure", script(f"({probe}) 2>/dev/null", securityContext=context),
               securityContext={"runAsUser": 1, "runAsGroup": 77, "supplementalGroups": [88]})
-    assert log.split() == ["1234", "77", "88", "CapBnd:", "0000000000000400", "NoNewPrivs:", "1",
+    assert log.split() == ["1234", "77", "88", "CapBnd:", "0000000000000000", "NoNewPrivs:", "1",
                            "sealed"]
 
 
@@ -133,7 +133,7 @@ def test_running_out_of_memory_is_named(ns):
     assert ns.request("hungry").status == 200
 
 
-def test_a_crash_outlasts_scale_to_zero_and_a_caller_gets_an_error(ns):
+def test_a_caller_gets_an_error_when_the_pod_crashes_at_start(ns):
     ns.create(secret("mood", EXIT_MESSAGE="last words"))
     ns.deploy("moody", container={"envFrom": [{"secretRef": {"name": "mood"}}]})
     ns.replace(secret("mood", EXIT_CODE="5", EXIT_MESSAGE="last words"))
@@ -144,8 +144,8 @@ def test_a_crash_outlasts_scale_to_zero_and_a_caller_gets_an_error(ns):
     assert (response.status, response.headers["Knap-Reason"]) == (503, "ExitCode5")
     assert "last words" not in response.text
 
-    ns.create(service("doomed", env={"EXIT_CODE": 6, "EXIT_MESSAGE": "no config"}))
-    ns.wait("revisions", "doomed-00001", "False", "ContainerHealthy", "ExitCode6")
+
+def test_a_crash_outlasts_scale_to_zero(ns):
     ns.create(deployment("plain", script("echo why; exit 4")))
     crashed = name_of(until(lambda: ns.list("pods", "app=plain"))[0])
     container_status(ns, crashed, waiting("CrashLoopBackOff"))
@@ -178,8 +178,23 @@ def test_a_deployment_replaces_scales_and_rolls(ns):
                 break
     assert not names & set(map(name_of, ready_pods(ns, "db", 2)))
 
-    ns.delete("deployments", "db")
-    until(lambda: not ns.list("pods"), "the pods to go")
+    with ns.watch("pods") as events:
+        doomed = left = {name_of(next(events)["object"]) for _ in range(2)}
+        ns.delete("deployments", "db")
+        while left:
+            event = next(events)
+            assert name_of(event["object"]) in doomed
+            if event["type"] == "DELETED":
+                left = left - {name_of(event["object"])}
+
+
+def test_a_pod_that_is_stopped_as_it_starts_still_hears_sigterm(ns):
+    with ns.watch("pods") as events:
+        ns.create(pod("brief", script("sleep 0.1; trap 'exit 9' TERM; sleep 600 & wait")))
+        next(e for e in events if e["object"].get("status", {}).get("podIP"))
+        ns.delete("pods", "brief")
+        last = next(e["object"] for e in events if e["type"] == "DELETED")
+    assert last["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 9
 
 
 def test_fifty_pods_start_at_once(ns):
@@ -189,16 +204,18 @@ def test_fifty_pods_start_at_once(ns):
 
 
 def test_what_cannot_be_honoured_is_said(ns):
-    ns.create(deployment("port", app(ports=[{"containerPort": 80, "hostPort": 80}])))
-    ns.create(deployment("who", serviceAccountName="later"))
-    refused = ns.wait("deployments", "port", type="ReplicaFailure", reason="UnsupportedField")
-    assert "spec.containers[0].ports[0].hostPort" in condition(refused, "ReplicaFailure")["message"]
+    ns.create(deployment("tty", app(tty=True)))
+    ns.create(deployment("who", serviceAccountName="later", priorityClassName="high"))
+    refused = ns.wait("deployments", "tty", type="ReplicaFailure", reason="UnsupportedField")
+    assert "spec.containers[0].tty" in condition(refused, "ReplicaFailure")["message"]
     ns.wait("deployments", "who", type="ReplicaFailure", reason="FailedCreate")
     assert not ns.list("pods")
 
     ns.create(core("ServiceAccount", "later"))
     ready_pods(ns, "who")
     assert not condition(ns.wait("deployments", "who", type="Available"), "ReplicaFailure")
+    [warning] = [e for e in ns.list("events") if e["reason"] == "FieldIgnored"]
+    assert "spec.priorityClassName has no effect" in warning["message"]
 
 
 def test_pods_are_judged_against_the_node(ns):

@@ -1,5 +1,6 @@
 """Readiness, liveness and startup probes."""
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -45,8 +46,10 @@ def test_an_unready_pod_gets_no_requests_and_says_why(ns):
 
     ip = ns.get("pods", sick)["status"]["podIP"]
     ns.sh("web", f"wget -qO- {ip}:8080/health?set=200", check=False)
-    until(lambda: ns.request("web").headers["X-Pod"] == sick, "the pod to serve again")
     assert container_status(ns, sick, lambda s: s["ready"])["restartCount"] == 0
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: ns.request("web", "/?sleep=200"), range(8))
+        assert sick in {answer.headers["X-Pod"] for answer in answers}
 
 
 def test_a_failed_liveness_probe_restarts_the_container(ns):

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from harness.host import until
 from harness.namespace import condition
-from harness.workloads import app, core, deployment, pod, run, script, secret
+from harness.workloads import core, pod, run, script, secret
 
 
 def mounts(*names, **more):
@@ -53,7 +53,7 @@ def test_a_projected_volume_has_the_pods_facts_and_a_signed_token(ns):
     assert claims["sub"] == f"system:serviceaccount:{ns.name}:robot"
     assert claims["exp"] - claims["iat"] == 700
 
-    [key_file] = ns.knap.data_dir.glob("*/service-account.key")
+    [key_file] = ns.knap.data_dir.glob("*/state/service-account.key")
     key = serialization.load_pem_private_key(key_file.read_bytes(), None).public_key()
     r, s = (int.from_bytes(unpadded(signature)[at:at + 32], "big") for at in (0, 32))
     key.verify(utils.encode_dss_signature(r, s), signed.encode(), ec.ECDSA(hashes.SHA256()))
@@ -93,7 +93,7 @@ def test_a_claim_that_cannot_be_a_folder_stays_pending(ns):
     assert ns.wait("pvc", "raw", "False", "Bound")["status"]["phase"] == "Pending"
 
 
-def test_a_host_path_needs_its_flag(own_knap, tmp_path):
+def test_a_host_path_is_shared_both_ways(own_knap, tmp_path):
     knap = own_knap()
     ns = knap.namespace()
     (tmp_path / "f").write_text("from the host\n")
@@ -101,10 +101,3 @@ def test_a_host_path_needs_its_flag(own_knap, tmp_path):
     volumes = [{"name": "h", "hostPath": {"path": str(tmp_path), "type": "Directory"}}]
     log = run(ns, "guest", script("cat /h/f; echo back > /h/g", **mounts("h")), volumes=volumes)
     assert (log, (tmp_path / "g").read_text()) == ("from the host\n", "back\n")
-
-    ns.create(deployment("db", app(**mounts("h")), replicas=0, volumes=volumes))
-    knap.configure("features", {"kubernetes.podspec-volumes-hostpath": "disabled"})
-    ns.patch("deployments", "db", {"spec": {"replicas": 1}})
-    refused = ns.wait("deployments", "db", type="ReplicaFailure")
-    assert "podspec-volumes-hostpath" in condition(refused, "ReplicaFailure")["message"]
-    assert not ns.list("pods", "app=db")

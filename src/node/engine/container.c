@@ -15,6 +15,7 @@ enum {
     FORGIVEN_AFTER_MS = 2 * BACKOFF_MAX_MS,
     MESSAGE_LINES = 80, /* these two as in the kubelet */
     MESSAGE_BYTES = 2048,
+    INFANCY_MS = 500,
     EXIT_START_ERROR = 128,
 };
 
@@ -136,7 +137,7 @@ void container_reset(struct container *container)
     check_cancel(take(container->pre_stop));
     delay_stop(container->timer);
     free(take(container->killed_for));
-    container->ending = false;
+    container->ending = container->signal_due = false;
     container->state = CONTAINER_WAITING;
 }
 
@@ -185,6 +186,7 @@ static void record_end(struct container *container, const char *reason, int code
     json_decref(container->ended_before);
     container->ended_before = container->ended;
     container->ended = ended;
+    container->ended_run = container->runs - 1;
 }
 
 static void end_run(struct container *container, const char *reason, int code, int signal,
@@ -263,39 +265,66 @@ static void on_pre_stopped(void *arg, enum probe_outcome outcome, const char *ca
     send_signal(container, container->stop_signal);
 }
 
+static void ask_to_stop(struct container *container)
+{
+    int64_t left_ms = MAX(container->kill_at_ms - clock_mono_ms(), 0);
+    const json_t *hook = obj_get(container->spec, "lifecycle.preStop");
+    container->signal_due = false;
+    delay_start(container->timer, left_ms);
+    if (hook && container->health.probing && container->state == CONTAINER_RUNNING)
+        container->pre_stop =
+            check_start(&container->pod->engine->checker, hook, &container->health.target, left_ms,
+                        on_pre_stopped, container);
+    else
+        send_signal(container, container->stop_signal);
+}
+
+/* The kernel drops a signal to a container's first process unless that has a handler for it. A new
+ * one gets a moment to install its handler, or it would run until the end of its grace period. */
+static int64_t infancy_left_ms(const struct container *container)
+{
+    bool proven = container->health.was_ready &&
+                  (container->pod->announced || obj_get(container->spec, "readinessProbe"));
+    int64_t age_ms = container->state == CONTAINER_RUNNING
+                         ? (clock_mono_ns() - container->started_ns) / 1000000
+                         : 0;
+    return proven ? 0 : MAX(INFANCY_MS - age_ms, 0);
+}
+
 void container_stop(struct container *container, int64_t grace_ms)
 {
-    struct pod *pod = container->pod;
     if (!container_alive(container)) {
         container_reset(container);
         container->state = CONTAINER_DONE;
         return;
     }
     int64_t kill_at_ms = clock_mono_ms() + grace_ms;
-    if (!container->ending || kill_at_ms < container->kill_at_ms) {
-        container->kill_at_ms = kill_at_ms;
-        delay_start(container->timer, grace_ms);
-    }
-    if (container->ending)
+    if (container->ending) {
+        if (kill_at_ms < container->kill_at_ms && !container->signal_due)
+            delay_start(container->timer, grace_ms);
+        container->kill_at_ms = MIN(container->kill_at_ms, kill_at_ms);
         return;
-    container->ending = true;
+    }
+    container->ending = container->signal_due = true;
+    container->kill_at_ms = kill_at_ms;
     health_stop(container);
-
-    const json_t *hook = obj_get(container->spec, "lifecycle.preStop");
-    if (hook && container->health.probing && container->state == CONTAINER_RUNNING)
-        container->pre_stop = check_start(&pod->engine->checker, hook, &container->health.target,
-                                          grace_ms, on_pre_stopped, container);
+    if (infancy_left_ms(container))
+        delay_start(container->timer, infancy_left_ms(container));
     else
-        send_signal(container, container->stop_signal);
+        ask_to_stop(container);
 }
 
 static void on_timer(void *arg)
 {
     struct container *container = arg;
-    if (container_alive(container))
-        send_signal(container, SIGKILL);
-    else
+    if (!container_alive(container))
         pod_advance(container->pod);
+    else if (!container->signal_due)
+        send_signal(container, SIGKILL);
+    else if (infancy_left_ms(container) && clock_mono_ms() < container->kill_at_ms)
+        delay_start(container->timer, infancy_left_ms(container));
+    else
+        ask_to_stop(container);
 }
 
 void container_init(struct container *container, struct pod *pod, size_t index)

@@ -301,10 +301,10 @@ static void keep_logs(struct pod *pod)
 {
     pod->logs = json_object();
     pod_each_container(container, pod) {
-        if (!container->runs)
+        if (!container->ended)
             continue;
         scoped(free_drop) char *path = keeper_log_path(
-            pod->engine->keeper, pod->uid, container_name(container), container->runs - 1);
+            pod->engine->keeper, pod->uid, container_name(container), container->ended_run);
         scoped(buf_fini) struct buf records = {0};
         log_tail_records(path, KEPT_LOG_LINES, KEPT_LOG_BYTES, &records);
         json_object_set_new(pod->logs, container_name(container),
@@ -396,7 +396,7 @@ static void on_drain_overdue(void *arg)
 }
 
 /* A revision's grace period is its request timeout, often minutes. A pod that never took a request
- * has no use for that, and may be too young to have a handler for SIGTERM. */
+ * has no use for that. */
 static int64_t stop_grace_ms(const struct pod *pod)
 {
     int64_t grace_ms = pod_grace_ms(pod);
@@ -439,11 +439,8 @@ void pod_replan(struct pod *pod, json_t *plan)
     json_auto_t *before = pod->plan;
     pod->plan = json_incref(plan);
     pod_each_container(container, pod) {
-        const json_t *spec = spec_container(plan_spec(plan), container - pod->containers);
-        bool new_image = !text_eq(obj_str(spec, "image"), obj_str(container->spec, "image"));
-        container->spec = container->health.target.container = spec;
-        if (new_image && container_alive(container)) /* a bare Pod's image may be edited */
-            container_stop(container, pod_grace_ms(pod));
+        container->spec = spec_container(plan_spec(plan), container - pod->containers);
+        container->health.target.container = container->spec;
     }
     static const char *const sources[] = {"secrets", "configMaps", "template"};
     bool changed = false;

@@ -99,9 +99,11 @@ struct container {
 
     bool ending;        /* it has been asked to stop */
     int64_t kill_at_ms; /* monotonic */
+    bool signal_due;    /* at `timer`, since it was too young for it */
     struct check *pre_stop;
     char *killed_for;             /* the failed probe or hook that ends this run */
     json_t *ended, *ended_before; /* its last two ContainerStateTerminated */
+    uint32_t ended_run;
 };
 
 enum pod_stage {
@@ -157,7 +159,7 @@ struct pod {
     char *unscheduled_message;
     const char *finished; /* a bare Pod's last phase */
 
-    /* What a waiting caller is told, until a container is launched again. */
+    /* What a waiting caller is told, while it cannot start. */
     char *failure_reason, *failure_message;
 
     bool announced; /* the gateway has heard of it */
