@@ -159,7 +159,7 @@ def test_server_has_no_privileges(knap):
             assert "0" not in (status["Uid"] + " " + status["Gid"] + " " + status["Groups"]).split()
             assert {status[f"Cap{name}"] for name in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {
                 "0" * 16}
-            assert status["NoNewPrivs"] == "1"
+            assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
 
 
 def test_server_can_write_only_its_own_folder(knap):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.host import CLONE_NEWNET, until
+from harness.namespace import service
 
 ALWAYS = {"min-scale": 1}
 
@@ -123,6 +124,15 @@ def test_two_instances_do_not_collide(own_knap):
     answers(other.knap)
 
 
+def test_a_small_subnet_runs_out_and_is_reused(own_knap):
+    ns = own_knap("--pod-cidr", "10.99.0.0/28").namespace("default")
+    ns.deploy("many", scaling={"min-scale": 5})
+    ns.create(service("late", scaling=ALWAYS))
+    until(lambda: "give knap serve a larger --pod-cidr" in json.dumps(ns.pods("late")), "a reason")
+    ns.delete("ksvc", "many")
+    until(lambda: ns.request("late").status == 200, "an address to come free")
+
+
 def test_ports_that_the_host_has_on_every_address(own_knap):
     knap = own_knap(start=False)
     with socket.create_server(("", 80)), socket.socket(type=socket.SOCK_DGRAM) as resolver:
@@ -164,6 +174,7 @@ def test_refusals_say_what_to_do(own_knap):
     knap = own_knap(start=False)
     assert "apt install crun" in refusal(knap, "env", "PATH=/nonexistent")
     assert "with sudo" in refusal(knap, "unshare", "--user")
+    assert "all of root's capabilities" in refusal(knap, "setpriv", "--bounding-set=-sys_admin")
     knap.flags = ("--pod-cidr", "10.0.0.1/8")
     assert "is not an IPv4 subnet" in refusal(knap)
     knap.flags = ("--pod-cidr", "127.1.0.0/16")

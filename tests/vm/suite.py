@@ -5,13 +5,14 @@ import run
 
 BUILD = run.TESTS.parent / "build"
 END_TO_END = ["tests/e2e/test_main_job.py::test_apply_answer_sleep_wake_restart",
-              "tests/e2e/test_isolation.py", "tests/e2e/test_lifecycle.py"]
+              "tests/e2e/test_isolation.py",
+              "tests/e2e/test_lifecycle.py::test_next_start_sweeps_after_a_killed_keeper"]
 
 
 def main():
     run.UNIT_TIMEOUT_S *= 5  # every instruction is emulated
     counts = [run.run_unit_program(BUILD / "tests/unit/node_keeper_test")]
-    counts += run.run_e2e(BUILD, ["-v", *(sys.argv[1:] or END_TO_END)])
+    counts += run.run_e2e(BUILD, ["-v", "--durations=5", *(sys.argv[1:] or END_TO_END)])
     return run.summarise(counts)
 
 

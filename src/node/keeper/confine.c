@@ -7,7 +7,9 @@
 #include <errno.h>
 #include <grp.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <sys/capability.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -86,11 +88,40 @@ static bool drop_privileges(uid_t uid, gid_t gid, struct err *err)
     return dropped;
 }
 
+/* The server shares the terminal of the shell that started it, and must not type into that. Nor may
+ * it regain capabilities in a user namespace. A filter cannot read the flags of clone3, whose
+ * ENOSYS makes the C library use clone. */
+static bool filter_system_calls(struct err *err)
+{
+    const struct {
+        int call;
+        struct scmp_arg_cmp when;
+    } refused[] = {
+        {SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI)},
+        {SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCLINUX)},
+        {SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)},
+        {SCMP_SYS(unshare), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)},
+    };
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int failure =
+        filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) : -ENOMEM;
+    for (size_t i = 0; i < countof(refused) && !failure; i++)
+        failure = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), refused[i].call, 1,
+                                         &refused[i].when);
+    /* Older kernels would otherwise turn on a speculation barrier that slows every request. */
+    failure = failure ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
+    failure = failure ?: seccomp_load(filter);
+    seccomp_release(filter);
+    return !failure ||
+           err_set(err, ERR_SYSTEM, "cannot load a seccomp filter: %s", strerror(-failure));
+}
+
 bool confine_server(const struct layout *layout, struct err *err)
 {
     mode_t mask = umask(022);
     bool confined = confine_files(layout, err);
     umask(mask);
-    return (confined && drop_privileges(layout->server_uid, layout->server_gid, err)) ||
+    return (confined && drop_privileges(layout->server_uid, layout->server_gid, err) &&
+            filter_system_calls(err)) ||
            err_wrap(err, "cannot confine the server");
 }

@@ -17,6 +17,7 @@
 #include "node/keeper/crun.h"
 #include "node/keeper/exec.h"
 #include "node/keeper/firewall.h"
+#include "node/keeper/launch.h"
 #include "node/keeper/layers.h"
 #include "node/keeper/oci.h"
 #include "node/keeper/pod.h"
@@ -242,14 +243,21 @@ static void stand_alone(struct keep *keep, const struct keep_start *start)
 }
 
 /* Mounts are made in a namespace of the keeper's own, so none can be left on the host. */
-static bool make_mounts(const struct keep *keep, struct err *err)
+static bool enter_own_mounts(const struct keep *keep, struct err *err)
 {
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-        return err_errno(err, "running containers needs all of root's capabilities, and making a "
-                              "mount namespace failed");
+        return err_set(err, ERR_FORBIDDEN,
+                       "running containers needs all of root's capabilities: if knap itself runs "
+                       "in a container, make that one privileged");
     /* crun refuses to start on a hybrid host while it can see the v2 half. */
     if (!keep->cgroups->unified)
         umount2("/sys/fs/cgroup/unified", MNT_DETACH);
+    return chdir(keep->layout->keeper_dir) == 0 ||
+           err_errno(err, "cannot enter %s", keep->layout->keeper_dir);
+}
+
+static bool make_run_folder(struct err *err)
+{
     if (mount("tmpfs", "run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") < 0)
         return err_errno(err, "cannot mount a tmpfs in the data folder");
     return dir_make(AT_FDCWD, "run/shm", 0700, err) && dir_make(AT_FDCWD, "run/pods", 0700, err);
@@ -284,10 +292,9 @@ static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *g
     scoped(free_drop) char *runtime = NULL;
     scoped(wire_fini) struct wire obstacle = {0};
     const struct errand_spec firewall = {.work = install_firewall, .arg = &keep->bridge};
-    if (chdir(keep->layout->keeper_dir) < 0)
-        return err_errno(err, "cannot enter %s", keep->layout->keeper_dir);
-    if (!clean_host(keep, err) || !make_mounts(keep, err) || !(runtime = crun_install(err)) ||
-        !bridge_make(&keep->bridge, pod_cidr, err) || !errand_run(&firewall, &obstacle, err) ||
+    if (!clean_host(keep, err) || !make_run_folder(err) || !(runtime = crun_install(err)) ||
+        !launch_make_skeleton(err) || !bridge_make(&keep->bridge, pod_cidr, err) ||
+        !errand_run(&firewall, &obstacle, err) ||
         !cgroup_tree_make(keep->cgroups, CGROUP_RECORD, err))
         return false;
 
@@ -317,7 +324,8 @@ int keep_main(const struct keep_start *start)
 
     scoped(err_fini) struct err err = {0};
     scoped(wire_fini) struct wire message = {0};
-    bool ready = prepare_host(&keep, start->options->pod_cidr, &message, &err);
+    bool entered = enter_own_mounts(&keep, &err);
+    bool ready = entered && prepare_host(&keep, start->options->pod_cidr, &message, &err);
     if (!ready)
         wire_error(&message, &err);
     wire_send(&message, start->control);
@@ -326,6 +334,8 @@ int keep_main(const struct keep_start *start)
     bool ok = !ready || serve(&keep, start, &err);
     close_listeners(&keep);
     free(keep.listeners);
+    if (!entered)
+        return EXIT_FAILURE;
     const struct errand_spec firewall = {.work = remove_firewall, .arg = &keep.bridge};
     umount2("run", MNT_DETACH);
     ok = clean_host(&keep, &err) && ok;

@@ -18,12 +18,28 @@
 #include "node/keeper/syscalls.h"
 #include "node/keeper/volume.h"
 
+#define SKELETON "skeleton"
+
 enum {
-    MAX_LAYERS = 500, /* overlayfs takes no more */
+    MAX_LAYERS = 499, /* overlayfs takes 500, and one is the skeleton */
     MAX_CONFIG_BYTES = 4 * WIRE_MAX_BYTES,
 };
 
 const char *const launch_pause_args[] = {"/catatonit", "-P", NULL};
+
+bool launch_make_skeleton(struct err *err)
+{
+    static const char *const folders[] = {SKELETON "/dev", SKELETON "/etc", SKELETON "/proc",
+                                          SKELETON "/sys"};
+    static const char *const files[] = {SKELETON "/etc/hostname", SKELETON "/etc/hosts",
+                                        SKELETON "/etc/resolv.conf"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < countof(folders); i++)
+        ok = dir_make(AT_FDCWD, folders[i], 0755, err);
+    for (size_t i = 0; ok && i < countof(files); i++)
+        ok = file_write(AT_FDCWD, files[i], SLICE(""), 0644, err);
+    return ok;
+}
 
 static int make_and_open(const char *dir, const char *name, struct err *err)
 {
@@ -55,13 +71,11 @@ static bool add_lower_layers(struct buf *options, const struct kept_container *c
         int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (fd < 0)
             return err_errno(err, "layer %s is not unpacked", layers[i]);
-        buf_printf(options, "%s%d", used > 1 ? ":" : "", fd);
+        buf_printf(options, "%d:", fd);
     }
-    if (used)
-        return true;
-    int empty = make_and_open(container->scratch_dir, "empty", err);
-    buf_printf(options, "%d", empty);
-    return empty >= 0;
+    int skeleton = open(SKELETON, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    buf_printf(options, "%d", skeleton);
+    return skeleton >= 0 || err_errno(err, "cannot open the keeper's folder " SKELETON);
 }
 
 /* The options of a mount must fit in a page, so folders are named by their descriptors. With

@@ -16,6 +16,10 @@ struct launch {
 /* The command of the container that holds a pod's shared PID namespace and reaps its orphans. */
 extern const char *const launch_pause_args[];
 
+/* Makes the layer that lies below every image. It holds the usual mount points, which crun would
+ * otherwise create on disk at every start. */
+bool launch_make_skeleton(struct err *err);
+
 /* `arg` is a struct launch. */
 bool launch_container(void *arg, struct wire *result, struct err *err);
 bool launch_exec(void *arg, struct wire *result, struct err *err);

@@ -134,6 +134,22 @@ static uint32_t instance_of(const struct stat *st)
     return (uint32_t)(((st->st_dev * golden) ^ st->st_ino) * golden >> 33) ?: 1;
 }
 
+/* Not through getpwnam, which would load every NSS module into the server for good. */
+static void choose_server_user(struct layout *layout)
+{
+    layout->server_uid = layout->server_gid = FALLBACK_ID;
+    FILE *users = fopen("/etc/passwd", "re");
+    if (!users)
+        return;
+    for (const struct passwd *user; (user = fgetpwent(users));) {
+        if (text_eq(user->pw_name, "knap") && user->pw_uid != 0 && user->pw_gid != 0) {
+            layout->server_uid = user->pw_uid;
+            layout->server_gid = user->pw_gid;
+        }
+    }
+    fclose(users);
+}
+
 bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
 {
     *layout = (struct layout){.server_lock = -1, .keeper_lock = -1};
@@ -147,10 +163,7 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
     layout->image_dir = xasprintf("%s/images", layout->server_dir);
     layout->keeper_dir = xasprintf("%s/keeper", layout->data_dir);
 
-    const struct passwd *user = getpwnam("knap");
-    bool named = user && user->pw_uid != 0 && user->pw_gid != 0;
-    layout->server_uid = named ? user->pw_uid : FALLBACK_ID;
-    layout->server_gid = named ? user->pw_gid : FALLBACK_ID;
+    choose_server_user(layout);
 
     scoped(fd_drop) int keeper = open_folder(AT_FDCWD, layout->keeper_dir, err);
     struct stat st;

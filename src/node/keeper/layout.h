@@ -7,6 +7,7 @@
  *       claims/NAME        PersistentVolumeClaims
  *       logs/POD/NAME/     the server can read these
  *       scratch/POD/       emptyDirs, and what containers write to their roots
+ *       skeleton/          empty mount points, below every image
  *       trash/             on its way in or out: half-unpacked layers, removed folders
  *       run/               a tmpfs in the keeper's own mount namespace: secrets, OCI bundles
  */

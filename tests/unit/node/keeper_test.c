@@ -1,8 +1,11 @@
 /* The keeper's requests, against a real keeper and real containers. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -432,9 +435,25 @@ static void test_removal_at_any_moment(void **state)
     }
 }
 
+static void test_the_server_is_confined(void **state)
+{
+    const struct keeper_info *info = keeper_info(rig.keeper);
+    scoped(free_drop) char *own = xasprintf("%s/file", info->state_dir);
+    scoped(free_drop) char *claims = xasprintf("%s/keeper/claims", info->data_dir);
+    scoped(err_fini) struct err err = {0};
+    assert_true(file_write(AT_FDCWD, own, SLICE("x"), 0600, &err));
+    assert_true(access(info->data_dir, W_OK) < 0 && access(claims, R_OK) < 0);
+    assert_true(access("/tmp", W_OK) < 0 && access("/dev/shm", W_OK) < 0);
+    assert_true(kill(info->pid, 0) < 0 && errno == EPERM);
+    /* On a descriptor that is not open, the kernel's own answer would be EBADF. */
+    assert_true(ioctl(-1, TIOCSTI, "") < 0 && errno == EPERM);
+    assert_true(unshare(CLONE_NEWUSER) < 0 && errno == EPERM);
+}
+
 static int run_all(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_server_is_confined),
         cmocka_unit_test(test_what_a_container_sees),
         cmocka_unit_test(test_start_failures_say_why),
         cmocka_unit_test(test_bad_pods_are_refused),
