@@ -1,8 +1,10 @@
 #include "image/catalog.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -105,11 +107,29 @@ static json_t *load(int dir, struct err *err)
     return take(state);
 }
 
+static int is_draft(const struct dirent *entry)
+{
+    return text_has_prefix(entry->d_name, CATALOG_FILE ".") &&
+           text_has_suffix(entry->d_name, ".tmp");
+}
+
+/* Those that file_replace was writing at a crash. */
+static void remove_drafts(int dir)
+{
+    struct dirent **drafts = NULL;
+    for (int i = scandirat(dir, ".", &drafts, is_draft, NULL); i > 0; i--) {
+        unlinkat(dir, drafts[i - 1]->d_name, 0);
+        free(drafts[i - 1]);
+    }
+    free(drafts);
+}
+
 struct catalog *catalog_open(int dir, struct err *err)
 {
     json_t *state = load(dir, err);
     if (!state)
         return NULL;
+    remove_drafts(dir);
     struct catalog *catalog = xcalloc(1, sizeof *catalog);
     catalog->dir = dir;
     catalog->state = state;

@@ -14,7 +14,7 @@
 
 struct catalog;
 
-/* Borrows `dir`, and changes nothing in it. */
+/* Borrows `dir`. Changes nothing in it if the catalog cannot be read. */
 struct catalog *catalog_open(int dir, struct err *err);
 void catalog_close(struct catalog *catalog);
 

@@ -13,7 +13,7 @@
 
 enum {
     MANIFEST_MAX_SIZE = 8 << 20, /* of an index and a config too */
-    MANIFEST_MAX_LAYERS = 256,
+    MANIFEST_MAX_LAYERS = 499,
 };
 
 struct descriptor {

@@ -68,6 +68,11 @@ def listed(knap):
     return {item["name"]: item for item in items}
 
 
+def copies_of(knap, layer):
+    return [path for depth in ("*", "*/*", "*/*/*")
+            for path in knap.data_dir.glob(f"{depth}/*{digest(layer)[7:]}")]
+
+
 def test_layers_as_a_container_sees_them(ns, registry):
     lower = tar({"data/gone": b"x", "data/kept": b"old", "hidden/old": b"x", "tree/a/b": b"x"})
     upper = tar({
@@ -126,7 +131,7 @@ def test_content_with_the_wrong_digest_is_refused(ns, registry):
     registry.blob_file(digest(layer)).write_bytes(layer[:-1] + b"x")
     start_pod(ns, "layer", f"{registry.host}/damaged:1", "Always")
     await_state(ns, "layer", "waiting", f"{digest(layer)} is damaged")
-    assert not list(ns.knap.data_dir.glob(f"**/blobs/{digest(layer)[7:]}"))
+    assert not copies_of(ns.knap, layer)
 
     registry.blob_file(manifest).write_bytes(registry.blob_file(manifest).read_bytes() + b" ")
     start_pod(ns, "manifest", f"{registry.host}/damaged@{manifest}", "IfNotPresent")
@@ -327,7 +332,7 @@ def test_an_upload_that_is_abandoned_leaves_nothing(ns):
     archive = images.oci_archive(f"{ns.name}.example/left:1", [new_layer()])
 
     def drafts():
-        return list(ns.knap.data_dir.glob("**/images/tmp/*"))
+        return os.listdir(ns.knap.data_dir / "server/images/tmp")
     with ns.knap.api.send("POST", "/knap/v1/images", archive,
                           {"Content-Length": str(len(archive) + 1)}):
         until(drafts)
@@ -345,8 +350,8 @@ def test_an_image_in_use_is_not_removed(ns):
 
     ns.delete("ksvc", "app")
     until(lambda: not ns.pods("app") and not ns.list("revisions"))
-    assert list(ns.knap.data_dir.glob(f"**/blobs/{digest(layer)[7:]}"))
+    assert len(copies_of(ns.knap, layer)) == 2
     assert f"{name} removed" in ns.cli("image", "rm", name).stdout
-    assert not list(ns.knap.data_dir.glob(f"**/blobs/{digest(layer)[7:]}"))
+    until(lambda: not copies_of(ns.knap, layer), "the blob and the unpacked layer to go")
     assert "there is no image" in ns.cli("image", "rm", name, check=False).stderr
     ns.deploy("shares-a-layer")

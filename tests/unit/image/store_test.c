@@ -299,6 +299,21 @@ static void test_a_catalog_that_cannot_be_read_loses_nothing(void **state)
     }
 }
 
+static void test_a_start_clears_what_a_crash_left(void **state)
+{
+    struct shop *shop = *state;
+    must_import(shop, "[\"a.example/app\"]", "one");
+    scoped(free_drop) char *orphan = xasprintf("blobs/%s", digest_hex(digest_of(SLICE("")).text));
+    const char *leftovers[] = {"tmp/half", "catalog.json.bcdfghjk.tmp", orphan};
+    scoped(fd_drop) int dir = open(shop->dir, O_RDONLY | O_DIRECTORY);
+    for (size_t i = 0; i < countof(leftovers); i++)
+        assert_true(file_write(dir, leftovers[i], SLICE(""), 0600, &shop->err));
+    reopen(shop);
+    for (size_t i = 0; i < countof(leftovers); i++)
+        assert_int_equal(faccessat(dir, leftovers[i], F_OK, 0), -1);
+    assert_int_equal(ensure(shop, "a.example/app", IMAGE_PULL_NEVER), ERR_NONE);
+}
+
 static void on_never(void *arg, struct image *image, const struct err *err)
 {
     fail_msg("a cancelled operation called back");
@@ -342,6 +357,7 @@ int main(void)
         TEST(test_bad_archives_add_nothing),
         TEST(test_a_lost_blob_is_noticed_and_mended),
         TEST(test_a_catalog_that_cannot_be_read_loses_nothing),
+        TEST(test_a_start_clears_what_a_crash_left),
         TEST(test_stuck_work_blocks_nothing_and_is_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
