@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import images
 from harness.host import free_port, until
 
 NAMESPACES = ["cgroup", "ipc", "mnt", "net", "pid", "uts"]
@@ -48,6 +49,13 @@ def test_root_is_its_own(home):
     home.sh("plain", "echo changed > /etc/group")
     assert "changed" not in home.sh("limited", "cat /etc/group")
     home.sh("plain", f"test ! -e {home.knap.data_dir}")
+
+
+def test_root_of_more_layers_than_mount_options_could_name(ns):
+    layers = [images.tar({f"layers/{n}": b"", "top": b"%d" % n}) for n in range(60)]
+    ns.knap.import_image(images.app_archive("knap.local/deep:1", layers))
+    ns.deploy("deep", container={"image": "knap.local/deep:1"})
+    assert ns.sh("deep", "ls /layers | wc -l; cat /top").split() == ["60", "59"]
 
 
 def test_capabilities_and_system_calls(home):

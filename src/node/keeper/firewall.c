@@ -187,7 +187,7 @@ static bool mentions_knap(const json_t *chain)
                                                 obj_str(chain, "table"), obj_str(chain, "name"));
     scoped(buf_fini) struct buf listing = {0};
     scoped(err_fini) struct err ignored = {0};
-    return run(command, &listing, &ignored) && strstr(listing.data, "\"knap");
+    return run(command, &listing, &ignored) && strstr(buf_slice(&listing).data, "\"knap");
 }
 
 static void inspect_nftables(struct buf *advice)

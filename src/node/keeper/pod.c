@@ -34,15 +34,16 @@ static bool write_etc_files(const struct kept_pod *pod, const union address *add
            file_write(dir, "resolv.conf", slice_of(spec->resolv_conf), 0644, err);
 }
 
+/* `failure` says why, if there is no sandbox. */
 static void settle(struct kept_pod *pod, struct sandbox *sandbox, const struct err *failure)
 {
     struct keeper_answer answer = {.call = pod->order.request.call};
     pod->sandbox = sandbox;
-    if (failure) {
-        err_set(&pod->failure, failure->code, "%s", failure->message);
-    } else {
+    if (sandbox) {
         answer.address = address_from_host_order(sandbox->ip);
         write_etc_files(pod, &answer.address, &pod->failure);
+    } else {
+        err_set(&pod->failure, failure->code, "%s", failure->message);
     }
     answer.error = pod->failure.code;
     answer.text = pod->failure.message;
@@ -82,7 +83,7 @@ bool kept_pod_create(struct keep *keep, struct keep_order *order, struct err *er
         sandbox_make(keep->sandboxes, on_sandbox, pod, err))
         pod->errands++;
     else
-        settle(pod, spare, spare ? NULL : err);
+        settle(pod, spare, err);
     return true;
 }
 

@@ -36,8 +36,8 @@ struct rig_pod {
     struct keeper_pod *handle;
     char uid[32];
     union address address;
-    struct rig_verdict created, started;
     bool ended;
+    struct rig_verdict created, started;
     struct keeper_exit exit;
     char message[64];
 };
