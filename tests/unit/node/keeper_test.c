@@ -296,8 +296,9 @@ static void test_shared_processes(void **state)
     start_idle(&pod, CONTAINER());
     scoped(free_drop) char *seen =
         rig_run(&pod, CONTAINER(.name = "other"),
-                "sleep 98 & cat /proc/1/comm; ps | grep -m 1 -o 'exit [7]'");
-    assert_string_equal(seen, "catatonit\nexit 7\n");
+                "sleep 98 & "
+                "until ps | grep -m 1 -o 'exit [7]'; do usleep 10000; done; cat /proc/1/comm");
+    assert_string_equal(seen, "exit 7\ncatatonit\n");
     rig_expect(&pod, "while ps | grep -q 'sleep 9[8]'; do usleep 10000; done", "");
     rig_pod_remove(&pod);
 }
