@@ -126,6 +126,10 @@ def test_a_database_stands_beside_the_services(ns):
     calls = "echo $DB_PORT; wget -qO- db:543/bytes?n=5000000 | wc -c; wget -qO- peers:8080"
     assert run(ns, "client", script(calls)).split()[:3] == [f"tcp://{ip}:543", "5000000", "Hello"]
     assert {get(ip, 543)[0] for _ in range(4)} == set(pods)
+    with socket.create_connection((ip, 543), timeout=30) as client:
+        client.sendall(b"GET /?sleep=50 HTTP/1.1\r\nHost: db\r\n\r\n")
+        client.shutdown(socket.SHUT_WR)
+        assert b"Hello" in client.makefile("rb").read(), "a half-close must not cut the answer"
 
     ns.patch("deployments", "db", {"spec": {"replicas": 0}})
     until(lambda: not endpoints("db"))

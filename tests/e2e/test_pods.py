@@ -113,10 +113,12 @@ def test_a_followed_log_ends_with_its_container(ns):
 
 
 def test_a_pod_that_ignores_sigterm_is_killed_after_its_hook_and_grace(ns):
-    hook = {"preStop": {"httpGet": {"port": 8080, "path": "/log?text=leaving"}}}
+    hook = {"preStop": {"httpGet": {"port": 8080, "path": "/log?text=leaving"}},
+            "postStart": {"exec": {"command": ["sh", "-c", "echo arrived > /proc/1/fd/1"]}}}
     ns.create(pod("deaf", app(env=variables(PORT=8080, IGNORE_TERM=1), lifecycle=hook, **TCP_READY),
                   terminationGracePeriodSeconds=1))
     ns.wait("pods", "deaf")
+    until(lambda: "arrived" in ns.logs("deaf"), "the first hook to run")
     with ns.watch("pods") as events:
         ns.delete("pods", "deaf")
         until(lambda: "leaving" in ns.logs("deaf"), "the hook to run")

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from harness.host import until
 from harness.namespace import condition
-from harness.workloads import core, pod, run, script, secret
+from harness.workloads import container_status, core, pod, run, script, secret, waiting
 
 
 def mounts(*names, **more):
@@ -101,3 +101,9 @@ def test_a_host_path_is_shared_both_ways(own_knap, tmp_path):
     volumes = [{"name": "h", "hostPath": {"path": str(tmp_path), "type": "Directory"}}]
     log = run(ns, "guest", script("cat /h/f; echo back > /h/g", **mounts("h")), volumes=volumes)
     assert (log, (tmp_path / "g").read_text()) == ("from the host\n", "back\n")
+
+    volumes[0]["hostPath"]["path"] = str(tmp_path / "later")
+    ns.create(pod("early", script("exec /app", **mounts("h")), volumes=volumes))
+    assert "later" in str(container_status(ns, "early", waiting("CreatePodSandboxError")))
+    (tmp_path / "later").mkdir()
+    ns.wait("pods", "early")

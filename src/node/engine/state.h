@@ -185,7 +185,7 @@ void workload_set(struct workload *workload, json_t *packed, int replicas);
 void workload_wake(struct workload *workload);
 void workload_touch(struct workload *workload); /* asks for a pass */
 void workload_free(struct workload *workload);
-void workloads_pass(void *engine);
+void workloads_pass(void *arg); /* of the engine */
 
 /* pod.c */
 void pod_start(struct workload *workload);
@@ -262,4 +262,4 @@ void report_soon(struct pod *pod);
 void report_now(struct pod *pod, bool gone);
 void report_event(struct pod *pod, const char *type, const char *reason, const char *fmt, ...)
     printf_like(4, 5);
-void reports_flush(void *engine);
+void reports_flush(void *arg); /* of the engine */
