@@ -199,7 +199,8 @@ static json_t *judge(struct planner *planner, const json_t *owner, bool bare)
     const json_t *spec = plan_spec(planner->own);
     scoped(err_fini) struct err err = {0};
     json_auto_t *warnings = json_array();
-    bool ok = add_service_account(planner, spec, &err) && support_check(spec, warnings, &err);
+    bool ok = support_check(spec, warnings, &err);
+    ok = add_service_account(planner, spec, &err) && ok;
     /* Once for each object: a status marks one that has been seen. */
     bool seen = obj_get(owner, "status.conditions") &&
                 (bare || obj_observed(owner) || obj_get(planner->own, "revision"));

@@ -104,6 +104,6 @@ def test_a_host_path_is_shared_both_ways(own_knap, tmp_path):
 
     volumes[0]["hostPath"]["path"] = str(tmp_path / "later")
     ns.create(pod("early", script("exec /app", **mounts("h")), volumes=volumes))
-    assert "later" in str(container_status(ns, "early", waiting("CreatePodSandboxError")))
+    assert "later" in str(container_status(ns, "early", waiting("CrashLoopBackOff")))
     (tmp_path / "later").mkdir()
     ns.wait("pods", "early")
