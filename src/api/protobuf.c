@@ -197,8 +197,8 @@ json_t *protobuf_decode(struct slice body, struct err *err)
     const char *name = obj_str(object, "kind") ?: "";
     const struct kind *kind = kind_of(object);
     const struct field *schema = kind && !kind->custom ? kind->schema : NULL;
-    if (text_eq(name, "DeleteOptions"))
-        schema = delete_options_schema;
+    if (!kind)
+        schema = message_schema(name);
     if (!schema || envelope.at[3].bytes.len) {
         err_set(err, ERR_UNSUPPORTED, "this %s cannot be read as protobuf: send it as JSON", name);
         return NULL;

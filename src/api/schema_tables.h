@@ -25,6 +25,9 @@ extern const struct field object_head_fields[], metadata_fields[], label_selecto
     selector_requirement_fields[], name_reference_fields[], object_reference_fields[],
     condition_fields[], delete_options_schema[];
 
+/* schema_message.c: of a kind that is not in the kind table, or NULL. */
+const struct field *message_schema(const char *kind);
+
 /* schema_volume.c */
 extern const struct field volume_fields[], host_path_fields[], nfs_fields[], claim_spec_fields[],
     field_selector_fields[], resource_selector_fields[];

@@ -1,10 +1,16 @@
 #include "apiserver/apiserver.h"
 
 #include "apiserver/credentials.h"
+#include "apiserver/discovery.h"
+#include "apiserver/rbac.h"
+#include "apiserver/roles.h"
 #include "apiserver/router.h"
+#include "apiserver/user.h"
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
+#include "cluster/token.h"
 #include "http/server.h"
 
 struct apiserver {
@@ -13,26 +19,104 @@ struct apiserver {
     struct tls_context *tls;
     struct http_loop *loop;
     struct http_server *http;
+    struct controller *aggregation;
     struct list requests;
 };
+
+static bool authenticate(const struct apiserver *server, struct api_request *request,
+                         struct err *err)
+{
+    struct cluster *cluster = server->options.cluster;
+    struct slice rest = http_fields_get(request->head->fields, SLICE("Authorization"));
+    bool bearer = rest.len && slice_eq_nocase(slice_cut(&rest, ' '), SLICE("Bearer"));
+    struct slice token = bearer ? slice_trim(rest) : SLICE("");
+    request->credentials = &server->credentials;
+    request->by_admin = credentials_is_admin(&server->credentials, token);
+    json_auto_t *user = request->by_admin ? user_admin()
+                                          : user_of_token(cluster, server->credentials.account_key,
+                                                          token, TOKEN_ISSUER, err);
+    request->identity = user ? user_acting(cluster, user, request->head->fields, err) : NULL;
+    request->user = obj_str(request->identity, "username");
+    return request->identity;
+}
+
+static char *kubeconfig_of(const struct apiserver *server)
+{
+    return credentials_kubeconfig(&server->credentials, &server->options.address);
+}
+
+static bool publish_kubeconfig(const struct apiserver *server, struct err *err)
+{
+    scoped(free_drop) char *text = kubeconfig_of(server);
+    return server->options.publish_kubeconfig(server->options.arg, slice_of(text), err);
+}
+
+/* A crash between the two files does no harm, since each start writes the kubeconfig. */
+static bool replace_token(struct apiserver *server, struct err *err)
+{
+    const char *dir = server->options.state_dir;
+    scoped(free_drop) char *old = xstrdup(server->credentials.token);
+    scoped(free_drop) char *token = credentials_make_token();
+    scoped(err_fini) struct err undoing = {0};
+    if (!credentials_set_token(&server->credentials, dir, token, err))
+        return err_wrap(err, "the token is unchanged");
+    if (publish_kubeconfig(server, err))
+        return true;
+    return err_wrap(err, credentials_set_token(&server->credentials, dir, old, &undoing)
+                             ? "the token is unchanged"
+                             : "restart knap to get a kubeconfig with the new token");
+}
+
+/* The answer holds the new token, so no role can grant this. */
+static void rotate_token(struct apiserver *server, struct api_request *request)
+{
+    scoped(err_fini) struct err err = {0};
+    if (!request->by_admin || !obj_lists(request->identity, "groups", GROUP_MASTERS)) {
+        api_refuse(request, 403, "Forbidden",
+                   "forbidden: User \"%s\" cannot rotate the administrator's token: only its "
+                   "holder can",
+                   request->user);
+    } else if (!api_method_is(request, "POST")) {
+        api_refuse(request, 405, "MethodNotAllowed", "%s takes only POST", request->path);
+    } else if (!replace_token(server, &err)) {
+        api_refuse(request, 500, "InternalError", "%s", err.message);
+    } else {
+        list_foreach(other, &server->requests, struct api_request, link)
+            if (other != request && other->by_admin)
+                api_close(other);
+        log_info("api", "the administrator's token was rotated");
+        scoped(free_drop) char *kubeconfig = kubeconfig_of(server);
+        json_auto_t *answer =
+            json_pack("{s:s, s:s}", "token", server->credentials.token, "kubeconfig", kubeconfig);
+        api_respond_json(request, 200, answer);
+    }
+}
+
+static void tell_version(struct api_request *request)
+{
+    json_auto_t *version = discovery_document("/version");
+    api_respond_json(request, 200, version);
+}
 
 static void on_request(void *arg, struct http_stream *stream, const struct http_head *head,
                        bool end)
 {
-    (void)end;
+    (void)head, (void)end;
     static const char *const health_paths[] = {"/healthz", "/livez", "/readyz", NULL};
+    static const char *const version_paths[] = {"/version", "/version/", NULL};
     struct apiserver *server = arg;
+    scoped(err_fini) struct err err = {0};
     struct api_request *request = api_request_new(&server->options, stream, &server->requests);
     if (!request)
         return;
-    request->user = credentials_user(&server->credentials,
-                                     http_fields_get(head->fields, SLICE("Authorization")));
     if (text_in(request->path, health_paths))
         api_respond(request, 200, "text/plain", SLICE("ok"));
-    else if (!request->user)
-        api_refuse(
-            request, 401, "Unauthorized",
-            "the bearer token is missing or wrong; use the kubeconfig in knap's data folder");
+    else if (text_in(request->path, version_paths) && api_method_is(request, "GET"))
+        tell_version(request);
+    else if (!authenticate(server, request, &err))
+        api_fail(request, &err);
+    else if (text_eq(request->path, "/knap/v1/token"))
+        rotate_token(server, request);
     else
         router_dispatch(request);
 }
@@ -43,21 +127,18 @@ struct apiserver *apiserver_new(const struct apiserver_options *options, struct 
     server->options = *options;
     server->loop = http_loop_new(cluster_loop(options->cluster));
     list_init(&server->requests);
-    if (credentials_load(&server->credentials, options->state_dir, err))
+    server->aggregation = controller_new(options->cluster, &roles_aggregation_controller, NULL);
+    if (roles_ensure_defaults(options->cluster, err) &&
+        credentials_load(&server->credentials, options->state_dir, err))
         server->tls = credentials_tls(&server->credentials, &options->address, err);
     const struct http_server_options http = {
         .fd = options->fd, .tls = server->tls, .on_request = on_request, .arg = server};
     if (server->tls)
         server->http = http_server_new(server->loop, &http, err);
-    if (server->http)
+    if (server->http && publish_kubeconfig(server, err))
         return server;
     apiserver_free(server);
     return NULL;
-}
-
-char *apiserver_kubeconfig(const struct apiserver *server)
-{
-    return credentials_kubeconfig(&server->credentials, &server->options.address);
 }
 
 void apiserver_free(struct apiserver *server)
@@ -66,6 +147,7 @@ void apiserver_free(struct apiserver *server)
         return;
     list_foreach(request, &server->requests, struct api_request, link)
         api_close(request);
+    controller_free(server->aggregation);
     http_server_free(server->http);
     http_loop_free(server->loop);
     tls_context_free(server->tls);

@@ -30,6 +30,8 @@ struct apiserver_options {
     struct image_store *images;
     struct apiserver_logs logs;
     void (*on_images_changed)(void *arg); /* one was imported or removed */
+    /* Gets the administrator's kubeconfig at the start, and again with each new token. */
+    bool (*publish_kubeconfig)(void *arg, struct slice text, struct err *err);
     void *arg;
     int fd;                /* listening; the server uses its own duplicate */
     union address address; /* that it is bound to */
@@ -38,9 +40,6 @@ struct apiserver_options {
 };
 
 struct apiserver *apiserver_new(const struct apiserver_options *options, struct err *err);
-
-/* The administrator's kubeconfig, as YAML that the caller frees. */
-char *apiserver_kubeconfig(const struct apiserver *server);
 
 /* Takes NULL. Cuts the requests that are still open. */
 void apiserver_free(struct apiserver *server);

@@ -13,6 +13,9 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "cluster/token.h"
+
+#define FILE_NAME "credentials.json"
 
 enum {
     FORMAT_VERSION = 1,
@@ -23,31 +26,49 @@ enum {
     NAMES_MAX = 64,
 };
 
-static bool create(struct credentials *credentials, const char *path, struct err *err)
+char *credentials_make_token(void)
 {
     unsigned char secret[TOKEN_BYTES];
     struct buf token = {0};
     random_bytes(secret, sizeof secret);
     base64url_encode(&token, secret, sizeof secret);
-    credentials->token = buf_take(&token);
-    if (!tls_make_authority("knap", AUTHORITY_DAYS, &credentials->authority, err))
-        return false;
-    json_auto_t *stored = json_pack("{s:i, s:s, s:s, s:s}", "version", FORMAT_VERSION,
-                                    "certificate", credentials->authority.cert, "key",
-                                    credentials->authority.key, "token", credentials->token);
+    return buf_take(&token);
+}
+
+bool credentials_set_token(struct credentials *credentials, const char *dir, const char *token,
+                           struct err *err)
+{
+    json_auto_t *stored =
+        json_pack("{s:i, s:s, s:s, s:s}", "version", FORMAT_VERSION, "certificate",
+                  credentials->authority.cert, "key", credentials->authority.key, "token", token);
+    scoped(free_drop) char *path = xasprintf("%s/" FILE_NAME, dir);
     scoped(free_drop) char *text = obj_dump(stored);
-    return file_replace(AT_FDCWD, path, slice_of(text), 0600, err);
+    if (!file_replace(AT_FDCWD, path, slice_of(text), 0600, err))
+        return false;
+    free(credentials->token);
+    credentials->token = xstrdup(token);
+    return true;
+}
+
+static bool create(struct credentials *credentials, const char *dir, struct err *err)
+{
+    scoped(free_drop) char *token = credentials_make_token();
+    return tls_make_authority("knap", AUTHORITY_DAYS, &credentials->authority, err) &&
+           credentials_set_token(credentials, dir, token, err);
 }
 
 bool credentials_load(struct credentials *credentials, const char *dir, struct err *err)
 {
-    scoped(free_drop) char *path = xasprintf("%s/credentials.json", dir);
+    credentials->account_key = token_key_open(dir, err);
+    if (!credentials->account_key)
+        return false;
+    scoped(free_drop) char *path = xasprintf("%s/" FILE_NAME, dir);
     scoped(buf_fini) struct buf text = {0};
     if (!file_read(AT_FDCWD, path, FILE_BYTES_MAX, &text, err)) {
         if (err->code != ERR_NOT_FOUND)
             return false;
         err_fini(err);
-        return create(credentials, path, err);
+        return create(credentials, dir, err);
     }
     json_auto_t *stored = json_loadb(text.data, text.len, 0, NULL);
     if (obj_int(stored, "version", 0) > FORMAT_VERSION)
@@ -68,6 +89,7 @@ void credentials_fini(struct credentials *credentials)
 {
     tls_identity_fini(&credentials->authority);
     free(take(credentials->token));
+    token_key_free(take(credentials->account_key));
 }
 
 static bool is_wildcard(const union address *address)
@@ -114,13 +136,10 @@ struct tls_context *credentials_tls(const struct credentials *credentials,
     return tls_server_new(slice_of(server.cert), slice_of(server.key), err);
 }
 
-const char *credentials_user(const struct credentials *credentials, struct slice authorization)
+bool credentials_is_admin(const struct credentials *credentials, struct slice token)
 {
-    struct slice scheme = slice_cut(&authorization, ' '), token = slice_trim(authorization);
-    bool good = slice_eq_nocase(scheme, SLICE("Bearer")) &&
-                token.len == strlen(credentials->token) &&
-                CRYPTO_memcmp(token.data, credentials->token, token.len) == 0;
-    return good ? ADMIN_USER : NULL;
+    return token.len == strlen(credentials->token) &&
+           CRYPTO_memcmp(token.data, credentials->token, token.len) == 0;
 }
 
 char *credentials_kubeconfig(const struct credentials *credentials, const union address *address)

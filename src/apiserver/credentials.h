@@ -10,7 +10,8 @@
 
 struct credentials {
     struct tls_identity authority;
-    char *token;
+    char *token; /* the administrator's */
+    struct token_key *account_key;
 };
 
 /* Reads them from `dir`, or makes and stores them on the first start. */
@@ -21,7 +22,12 @@ void credentials_fini(struct credentials *credentials);
 struct tls_context *credentials_tls(const struct credentials *credentials,
                                     const union address *address, struct err *err);
 
-/* The user whom the value of an Authorization field proves, or NULL. */
-const char *credentials_user(const struct credentials *credentials, struct slice authorization);
+bool credentials_is_admin(const struct credentials *credentials, struct slice token);
+
+/* A new random token, which the caller frees. */
+char *credentials_make_token(void);
+/* Stores `token` as the administrator's. Nothing changes on failure. */
+bool credentials_set_token(struct credentials *credentials, const char *dir, const char *token,
+                           struct err *err);
 
 char *credentials_kubeconfig(const struct credentials *credentials, const union address *address);

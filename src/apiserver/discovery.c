@@ -1,6 +1,9 @@
 #include "apiserver/discovery.h"
 
 #include "api/kind.h"
+#include "apiserver/reviews.h"
+#include "apiserver/subresources.h"
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -15,28 +18,45 @@ static json_t *strings(const char *const *list)
     return array;
 }
 
-static json_t *resource(const struct kind *kind, const char *suffix, const char *const *verbs)
+static json_t *resource(const char *name, const char *singular, bool namespaced, const char *kind,
+                        const char *const *verbs)
 {
-    return json_pack("{s:s+, s:s, s:b, s:s, s:o}", "name", kind->plural, suffix, "singularName",
-                     *suffix ? "" : kind->singular, "namespaced", kind->namespaced, "kind",
-                     kind->name, "verbs", strings(verbs));
+    return json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", name, "singularName", singular,
+                     "namespaced", namespaced, "kind", kind, "verbs", strings(verbs));
+}
+
+static json_t *subresource(const struct kind *kind, const struct subresource *row)
+{
+    scoped(free_drop) char *name = xasprintf("%s/%s", kind->plural, row->name);
+    json_t *entry = resource(name, "", kind->namespaced, row->kind ?: kind->name, row->verbs);
+    obj_set_str(entry, "group", row->group);
+    obj_set_str(entry, "version", row->group ? "v1" : NULL);
+    return entry;
+}
+
+static void add_reviews(json_t *resources, const char *api_version)
+{
+    for (const struct review *review = reviews; review->group; review++) {
+        scoped(free_drop) char *own_version = xasprintf("%s/v1", review->group);
+        scoped(free_drop) char *singular = xmemdup(review->plural, strlen(review->plural) - 1);
+        if (text_eq(own_version, api_version))
+            json_array_append_new(resources, resource(review->plural, singular, false, review->kind,
+                                                      (const char *const[]){"create", NULL}));
+    }
 }
 
 static void add_resources(json_t *resources, const struct kind *kind)
 {
     static const char *const verbs[] = {
         "deletecollection", "create", "delete", "get", "list", "patch", "update", "watch", NULL};
-    json_t *main = resource(kind, "", kind->id == KIND_NAMESPACE ? verbs + 1 : verbs);
+    json_t *main = resource(kind->plural, kind->singular, kind->namespaced, kind->name,
+                            kind->id == KIND_NAMESPACE ? verbs + 1 : verbs);
     obj_set(main, "shortNames", strings(kind->short_names));
     obj_set(main, "categories", strings(kind->categories));
     json_array_append_new(resources, main);
-    if (kind->has_status)
-        json_array_append_new(
-            resources,
-            resource(kind, "/status", (const char *const[]){"get", "patch", "update", NULL}));
-    if (kind->id == KIND_POD)
-        json_array_append_new(resources,
-                              resource(kind, "/log", (const char *const[]){"get", NULL}));
+    for (const struct subresource *row = subresources; row->name; row++)
+        if (subresource_is_of(row, kind))
+            json_array_append_new(resources, subresource(kind, row));
 }
 
 static json_t *resource_list(const char *api_version)
@@ -45,30 +65,35 @@ static json_t *resource_list(const char *api_version)
     for (enum kind_id id = 0; id < KIND_COUNT; id++)
         if (text_eq(kind_get(id)->api_version, api_version))
             add_resources(resources, kind_get(id));
+    add_reviews(resources, api_version);
     if (json_array_size(resources) == 0)
         return NULL;
     return json_pack("{s:s, s:s, s:s, s:O}", "kind", "APIResourceList", "apiVersion", "v1",
                      "groupVersion", api_version, "resources", resources);
 }
 
-/* A group's first version in the table is the preferred one. */
+/* A group's first version is the preferred one. */
+static void add_version(json_t *all, const char *group, const char *name)
+{
+    json_auto_t *version =
+        json_pack("{s:s++, s:s}", "groupVersion", group, "/", name, "version", name);
+    if (!obj_find(all, "name", group))
+        json_array_append_new(all, json_pack("{s:s, s:s, s:s, s:[], s:O}", "kind", "APIGroup",
+                                             "apiVersion", "v1", "name", group, "versions",
+                                             "preferredVersion", version));
+    json_t *versions = obj_get(obj_find(all, "name", group), "versions");
+    if (!obj_find(versions, "version", name))
+        json_array_append(versions, version);
+}
+
 static json_t *groups(void)
 {
     json_t *all = json_array();
-    for (enum kind_id id = 0; id < KIND_COUNT; id++) {
-        const struct kind *kind = kind_get(id);
-        if (!*kind->group)
-            continue;
-        json_auto_t *version =
-            json_pack("{s:s, s:s}", "groupVersion", kind->api_version, "version", kind->version);
-        if (!obj_find(all, "name", kind->group))
-            json_array_append_new(all, json_pack("{s:s, s:s, s:s, s:[], s:O}", "kind", "APIGroup",
-                                                 "apiVersion", "v1", "name", kind->group,
-                                                 "versions", "preferredVersion", version));
-        json_t *versions = obj_get(obj_find(all, "name", kind->group), "versions");
-        if (!obj_find(versions, "version", kind->version))
-            json_array_append(versions, version);
-    }
+    for (enum kind_id id = 0; id < KIND_COUNT; id++)
+        if (*kind_get(id)->group)
+            add_version(all, kind_get(id)->group, kind_get(id)->version);
+    for (const struct review *review = reviews; review->group; review++)
+        add_version(all, review->group, "v1");
     return all;
 }
 

@@ -28,7 +28,8 @@ static bool parse_target(struct api_request *request)
         if (!name || !value)
             return false;
         if (!json_object_get(request->query, name))
-            json_object_set_new(request->query, name, json_string(value));
+            json_object_set_new(request->query, name, json_array());
+        json_array_append_new(json_object_get(request->query, name), json_string(value));
     }
     return request->path;
 }
@@ -57,6 +58,7 @@ void api_close(struct api_request *request)
         request->on_close(request->state);
     http_stream_close(request->stream);
     list_remove(&request->link);
+    json_decref(request->identity);
     json_decref(request->query);
     json_decref(request->warnings);
     free(request->path);
@@ -73,7 +75,12 @@ bool api_method_is(const struct api_request *request, const char *method)
 
 const char *api_query(const struct api_request *request, const char *name)
 {
-    return json_string_value(json_object_get(request->query, name));
+    return json_string_value(json_array_get(json_object_get(request->query, name), 0));
+}
+
+json_t *api_query_all(const struct api_request *request, const char *name)
+{
+    return json_deep_copy(json_object_get(request->query, name)) ?: json_array();
 }
 
 bool api_query_on(const struct api_request *request, const char *name)

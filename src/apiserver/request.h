@@ -11,14 +11,18 @@
 
 struct apiserver_options;
 struct cluster;
+struct credentials;
 
 struct api_request {
     const struct apiserver_options *options; /* apiserver.h: the cluster, the images, the logs */
     struct http_stream *stream;
     const struct http_head *head;
-    const char *user;
+    const struct credentials *credentials;
+    json_t *identity; /* the UserInfo of whom it acts as */
+    const char *user; /* the name in it */
+    bool by_admin;    /* it came with the administrator's token */
     char *path;       /* decoded, without the query */
-    json_t *query;    /* name → the first value */
+    json_t *query;    /* name → its values */
     json_t *warnings; /* strings, sent as Warning fields */
 
     /* What a resource's path names. Each may be NULL. */
@@ -48,6 +52,8 @@ bool api_method_is(const struct api_request *request, const char *method);
 
 /* A query parameter, or NULL. */
 const char *api_query(const struct api_request *request, const char *name);
+/* A new array of all its values. */
+json_t *api_query_all(const struct api_request *request, const char *name);
 /* Whether it is given, and is neither "false" nor "0". */
 bool api_query_on(const struct api_request *request, const char *name);
 /* Leaves *value alone if it is absent or empty. Refuses a negative number. */

@@ -1,8 +1,13 @@
 #include "apiserver/router.h"
 
+#include "api/selector.h"
+#include "apiserver/apiserver.h"
 #include "apiserver/discovery.h"
 #include "apiserver/images.h"
 #include "apiserver/openapi.h"
+#include "apiserver/rbac.h"
+#include "apiserver/reviews.h"
+#include "apiserver/subresources.h"
 #include "apiserver/verbs.h"
 #include "base/alloc.h"
 #include "base/text.h"
@@ -44,8 +49,7 @@ static bool parse_resource(struct api_request *request)
     const char *name = segments[at + 1], *subresource = segments[at + 2];
     if (!kind || count > at + 3 || (kind->namespaced ? name && !ns : ns != NULL))
         return false;
-    if (subresource && !(kind->has_status && text_eq(subresource, "status")) &&
-        !(kind->id == KIND_POD && text_eq(subresource, "log")))
+    if (subresource && !subresource_find(kind, subresource))
         return false;
     request->kind = kind;
     request->ns = xstrdup(ns);
@@ -54,37 +58,106 @@ static bool parse_resource(struct api_request *request)
     return true;
 }
 
-static bool is_allowed_write(const struct api_request *request)
-{
-    bool has_scope = request->ns || !request->kind->namespaced;
-    if (api_method_is(request, "POST"))
-        return !request->name && has_scope;
-    if (api_method_is(request, "PUT") || api_method_is(request, "PATCH"))
-        return request->name && !text_eq(request->subresource, "log");
-    return api_method_is(request, "DELETE") && !request->subresource && has_scope &&
-           (request->name || request->kind->id != KIND_NAMESPACE);
-}
-
 static void refuse_method(struct api_request *request)
 {
     api_refuse(request, 405, "MethodNotAllowed", "%s does not take %.*s", request->path,
                SLICE_ARG(request->head->method));
 }
 
+/* If the user may not, answers the request. */
+static bool authorize(struct api_request *request, const struct access *access)
+{
+    scoped(err_fini) struct err err = {0};
+    if (rbac_check(request->options->cluster, request->identity, access, &err))
+        return true;
+    api_fail(request, &err);
+    return false;
+}
+
+/* NULL if the path does not take the method. One verb decides both the right and the handler. */
+static const char *verb_of(const struct api_request *request, const struct subresource *below)
+{
+    bool has_scope = request->ns || !request->kind->namespaced;
+    if (api_method_is(request, "GET")) {
+        if (api_query_on(request, "watch") && !below)
+            return "watch";
+        return request->name ? "get" : "list";
+    }
+    if (api_method_is(request, "POST"))
+        return below || (!request->name && has_scope) ? "create" : NULL;
+    if (api_method_is(request, "PUT") && request->name)
+        return "update";
+    if (api_method_is(request, "PATCH") && request->name)
+        return "patch";
+    if (!api_method_is(request, "DELETE") || !has_scope)
+        return NULL;
+    if (request->name)
+        return "delete";
+    return request->kind->id == KIND_NAMESPACE ? NULL : "deletecollection";
+}
+
+/* A list or a watch that selects one name needs only the right to that name. A namespace counts as
+ * lying in itself. */
+static bool authorize_resource(struct api_request *request, const char *verb)
+{
+    const struct kind *kind = request->kind;
+    scoped(err_fini) struct err malformed = {0};
+    scoped(selector_drop) struct selector *fields =
+        api_method_is(request, "GET") && !request->name
+            ? selector_parse_fields(kind, api_query(request, "fieldSelector"), &malformed)
+            : NULL;
+    scoped(free_drop) char *resource = xasprintf(
+        "%s%s%s", kind->plural, request->subresource ? "/" : "", request->subresource ?: "");
+    const struct access access = {
+        .verb = verb,
+        .group = kind->group,
+        .resource = resource,
+        .ns = kind->id == KIND_NAMESPACE ? request->name : request->ns,
+        .name = request->name ?: selector_required(fields, "metadata.name"),
+    };
+    return authorize(request, &access);
+}
+
 static void dispatch_resource(struct api_request *request)
 {
-    if (is_allowed_write(request))
-        verb_write(request);
-    else if (!api_method_is(request, "GET"))
+    const struct subresource *below = subresource_find(request->kind, request->subresource);
+    const char *verb = verb_of(request, below);
+    if (!verb || (below && !text_in(verb, below->verbs))) {
         refuse_method(request);
-    else if (text_eq(request->subresource, "log"))
-        verb_log(request);
-    else if (api_query_on(request, "watch"))
-        verb_watch(request);
-    else if (request->name)
+        return;
+    }
+    if (!authorize_resource(request, below && below->connects ? "create" : verb))
+        return;
+    if (below && below->handle)
+        below->handle(request);
+    else if (text_eq(verb, "get"))
         verb_get(request);
-    else
+    else if (text_eq(verb, "list"))
         verb_list(request);
+    else if (text_eq(verb, "watch"))
+        verb_watch(request);
+    else
+        verb_write(request);
+}
+
+static const struct review *find_review(const char *path)
+{
+    for (const struct review *review = reviews; review->group; review++) {
+        scoped(free_drop) char *own = xasprintf("/apis/%s/v1/%s", review->group, review->plural);
+        if (text_eq(path, own))
+            return review;
+    }
+    return NULL;
+}
+
+static void dispatch_review(struct api_request *request, const struct review *review)
+{
+    const struct access access = {
+        .verb = "create", .group = review->group, .resource = review->plural};
+    if (!api_method_is(request, "POST"))
+        refuse_method(request);
+    else if (authorize(request, &access))
+        review_handle(request, review);
 }
 
 static void dispatch_document(struct api_request *request)
@@ -106,12 +179,28 @@ static void dispatch_document(struct api_request *request)
         api_respond_json(request, 200, document);
 }
 
-void router_dispatch(struct api_request *request)
+static void dispatch_path(struct api_request *request)
 {
-    if (parse_resource(request))
-        dispatch_resource(request);
-    else if (text_eq(request->path, "/knap/v1/images"))
+    scoped(free_drop) char *verb = slice_dup(request->head->method);
+    for (char *c = verb; *c; c++)
+        *c = ascii_lower(*c);
+    if (!authorize(request, &(struct access){.verb = verb, .path = request->path}))
+        return;
+    if (text_eq(request->path, "/knap/v1/images"))
         images_handle(request);
     else
         dispatch_document(request);
+}
+
+void router_dispatch(struct api_request *request)
+{
+    if (parse_resource(request)) {
+        dispatch_resource(request);
+        return;
+    }
+    const struct review *review = find_review(request->path);
+    if (review)
+        dispatch_review(request, review);
+    else
+        dispatch_path(request);
 }

@@ -3,5 +3,5 @@
 
 #include "apiserver/request.h"
 
-/* Takes an authenticated request. */
+/* Takes an authenticated request. No handler sees one that its user may not make. */
 void router_dispatch(struct api_request *request);

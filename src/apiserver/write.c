@@ -4,6 +4,7 @@
 #include "api/patch.h"
 #include "api/protobuf.h"
 #include "apiserver/apiserver.h"
+#include "apiserver/rbac.h"
 #include "apiserver/status.h"
 #include "apiserver/verbs.h"
 #include "apiserver/view.h"
@@ -82,6 +83,26 @@ static json_t *decode_object(const struct api_request *request, struct slice bod
     return json_is_object(value) ? take(value) : NULL;
 }
 
+json_t *verb_decode(const struct api_request *request, struct slice body, struct err *err)
+{
+    return decode_object(request, body, err);
+}
+
+/* What the router cannot see: that a patch creates, and what a role or a binding would grant. */
+static bool permit(const void *arg, const json_t *object, const json_t *old, struct err *err)
+{
+    const struct api_request *request = arg;
+    struct cluster *cluster = request->options->cluster;
+    const struct access creation = {.verb = "create",
+                                    .group = request->kind->group,
+                                    .resource = request->kind->plural,
+                                    .ns = request->ns,
+                                    .name = request->name};
+    return (old || api_method_is(request, "POST") ||
+            rbac_check(cluster, request->identity, &creation, err)) &&
+           rbac_check_grant(cluster, request->identity, request->kind, object, err);
+}
+
 static bool parse_options(const struct api_request *request, struct cluster_options *options,
                           struct err *err)
 {
@@ -89,6 +110,8 @@ static bool parse_options(const struct api_request *request, struct cluster_opti
                *fields = api_query(request, "fieldValidation");
     *options = (struct cluster_options){
         .user = request->user,
+        .permit = permit,
+        .permit_arg = request,
         .dry_run = !text_empty(dry_run),
         .fields = text_eq(fields, "Strict")   ? CLUSTER_FIELDS_STRICT
                   : text_eq(fields, "Ignore") ? CLUSTER_FIELDS_IGNORE

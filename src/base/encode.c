@@ -3,6 +3,7 @@
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char base64_digits[] = LETTERS_AND_DIGITS "+/";
+static const char base64url_digits[] = LETTERS_AND_DIGITS "-_";
 
 void hex_encode(struct buf *out, const void *data, size_t size)
 {
@@ -45,10 +46,10 @@ void base64_encode(struct buf *out, const void *data, size_t size)
 
 void base64url_encode(struct buf *out, const void *data, size_t size)
 {
-    encode_sextets(out, data, size, LETTERS_AND_DIGITS "-_");
+    encode_sextets(out, data, size, base64url_digits);
 }
 
-bool base64_decode(struct buf *out, struct slice text)
+static bool decode_sextets(struct buf *out, struct slice text, const char *digits)
 {
     unsigned held = 0, bits = 0, padding = 0;
     buf_reserve(out, text.len / 4 * 3 + 3);
@@ -60,10 +61,10 @@ bool base64_decode(struct buf *out, struct slice text)
             padding++;
             continue;
         }
-        const char *digit = memchr(base64_digits, c, 64);
+        const char *digit = memchr(digits, c, 64);
         if (!digit || padding)
             return false;
-        held = (held & 0xff) << 6 | (unsigned)(digit - base64_digits);
+        held = (held & 0xff) << 6 | (unsigned)(digit - digits);
         bits += 6;
         if (bits >= 8) {
             bits -= 8;
@@ -71,6 +72,16 @@ bool base64_decode(struct buf *out, struct slice text)
         }
     }
     return bits < 6 && (padding == 0 || padding == bits / 2);
+}
+
+bool base64_decode(struct buf *out, struct slice text)
+{
+    return decode_sextets(out, text, base64_digits);
+}
+
+bool base64url_decode(struct buf *out, struct slice text)
+{
+    return decode_sextets(out, text, base64url_digits);
 }
 
 void percent_encode(struct buf *out, struct slice text)

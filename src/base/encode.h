@@ -13,6 +13,8 @@ void base64_encode(struct buf *out, const void *data, size_t size);
 void base64url_encode(struct buf *out, const void *data, size_t size);
 /* Section 4, with or without padding. Line ends are skipped. */
 bool base64_decode(struct buf *out, struct slice text);
+/* The same for section 5. */
+bool base64url_decode(struct buf *out, struct slice text);
 
 /* Escapes all but RFC 3986's unreserved characters. */
 void percent_encode(struct buf *out, struct slice text);

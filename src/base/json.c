@@ -86,6 +86,15 @@ json_t *obj_find(const json_t *array, const char *path, const char *text)
     return NULL;
 }
 
+bool obj_lists(const json_t *root, const char *path, const char *text)
+{
+    const json_t *array = obj_get(root, path);
+    obj_each(item, array)
+        if (json_is_string(item) && text_eq(json_string_value(item), text))
+            return true;
+    return false;
+}
+
 bool obj_equal(const json_t *a, const json_t *b)
 {
     return a == b || json_equal(a, b);

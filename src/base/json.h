@@ -25,6 +25,9 @@ json_t *obj_ensure_array(json_t *root, const char *path);
 /* The first item of `array` whose string at `path` is `text`, or NULL. */
 json_t *obj_find(const json_t *array, const char *path, const char *text);
 
+/* Whether the array at `path` has the string `text`. */
+bool obj_lists(const json_t *root, const char *path, const char *text);
+
 /* Like json_equal, but two NULLs are equal. */
 bool obj_equal(const json_t *a, const json_t *b);
 

@@ -19,6 +19,7 @@
 #include "serving/serving.h"
 
 struct standalone {
+    struct keeper *keeper;
     struct cluster *cluster;
     struct image_store *images;
     struct gateway *gateway;
@@ -137,6 +138,12 @@ static void on_images_changed(void *arg)
     node_prune_layers(s->node);
 }
 
+static bool publish_kubeconfig(void *arg, struct slice text, struct err *err)
+{
+    struct standalone *s = arg;
+    return keeper_publish_kubeconfig(s->keeper, text, err);
+}
+
 static bool open_storage(struct standalone *s, uv_loop_t *loop, const struct keeper_info *host,
                          struct err *err)
 {
@@ -193,22 +200,21 @@ static bool start_api(struct standalone *s, const struct standalone_options *opt
         .images = s->images,
         .logs = {open_log, read_log, close_log, s->node},
         .on_images_changed = on_images_changed,
+        .publish_kubeconfig = publish_kubeconfig,
         .arg = s,
         .fd = options->api.fd,
         .address = options->api.address,
         .state_dir = keeper_info(options->keeper)->state_dir,
     };
     s->apiserver = apiserver_new(&api, err);
-    if (!s->apiserver)
-        return false;
-    scoped(free_drop) char *kubeconfig = apiserver_kubeconfig(s->apiserver);
-    return keeper_publish_kubeconfig(options->keeper, slice_of(kubeconfig), err);
+    return s->apiserver;
 }
 
 struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_options *options,
                                   struct err *err)
 {
     struct standalone *s = xcalloc(1, sizeof *s);
+    s->keeper = options->keeper;
     pthread_mutex_init(&s->wire_lock, NULL);
     pthread_cond_init(&s->wire_changed, NULL);
     if (open_storage(s, loop, keeper_info(options->keeper), err) &&

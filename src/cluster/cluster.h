@@ -91,6 +91,10 @@ struct cluster_options {
     enum cluster_fields fields;
     json_t *warnings; /* an array that gains strings, or NULL */
 
+    /* Optional: has the last word on a create (`old` is NULL) or an update that was admitted. */
+    bool (*permit)(const void *arg, const json_t *object, const json_t *old, struct err *err);
+    const void *permit_arg;
+
     /* For cluster_delete. */
     enum cluster_propagation propagation;
     const char *if_uid, *if_version;

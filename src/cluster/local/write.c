@@ -98,7 +98,9 @@ static bool admit_edit(const struct edit *edit, bool status, struct err *err)
         .warnings = edit->options->warnings,
     };
     err_fini(err);
-    return admit(&request, err);
+    return admit(&request, err) &&
+           (!edit->options->permit ||
+            edit->options->permit(edit->options->permit_arg, edit->next, edit->old, err));
 }
 
 /* So that an empty list and none are the same object. */

@@ -1,7 +1,7 @@
 #include "base/alloc.h"
+#include "cluster/token.h"
 #include "node/engine/state.h"
 #include "node/net/resolv.h"
-#include "node/spec/token.h"
 
 /* One shape for what goes to the engine and for what comes back. */
 struct message {
@@ -242,7 +242,6 @@ struct engine *engine_new(const struct node_options *options, const struct engin
                           struct err *err)
 {
     const struct keeper_info *info = keeper_info(options->keeper);
-    scoped(free_drop) char *key_path = xasprintf("%s/service-account.key", info->state_dir);
     scoped(resolv_fini) struct resolv resolv = resolv_read(RESOLV_PATH);
 
     struct engine *engine = xmalloc(sizeof *engine);
@@ -250,7 +249,7 @@ struct engine *engine_new(const struct node_options *options, const struct engin
         .keeper = options->keeper,
         .hooks = options->hooks,
         .events = *events,
-        .token_key = token_key_open(key_path, err),
+        .token_key = token_key_open(info->state_dir, err),
         .host_ip = address_format_ip(&info->bridge),
         .host_search = json_incref(resolv.search),
         .puller = {.store = options->images, .keeper = options->keeper},

@@ -208,6 +208,8 @@ static void create_sandbox(struct pod *pod)
     pod_each_container(container, pod)
         container_set_waiting(container, NULL, NULL);
     pod_clear_failure(pod);
+    if (launch.renew_after_ms) /* the API takes the pod's token only once it has the Pod */
+        report_now(pod, false);
 }
 
 /* A volume whose source has gone keeps its files, as under the kubelet. */

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/delay.h"
-#include "node/fd_watch.h"
+#include "base/fd_watch.h"
 
 enum {
     FINE_BELOW_US = 10 * 1000

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/address.h"
-#include "node/fd_watch.h"
+#include "base/fd_watch.h"
 
 /* Whether the call that just failed would only have blocked. */
 static inline bool socket_would_block(void)

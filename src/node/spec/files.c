@@ -78,11 +78,24 @@ static bool add_token(struct builder *b, const json_t *from, struct err *err)
 {
     const struct files_context *c = b->context;
     scoped(buf_fini) struct buf data = {0};
-    if (!token_issue(c->key, c->plan, c->pod, from, c->wall_ms, &data, err))
+    const char *audience = obj_str(from, "audience");
+    json_auto_t *audiences = text_empty(audience) ? NULL : json_pack("[s]", audience);
+    int64_t lifetime_s = obj_int(from, "expirationSeconds", 0) ?: TOKEN_LIFETIME_DEFAULT_S;
+    const struct token_claims claims = {
+        .ns = obj_str(c->plan, "namespace"),
+        .account = spec_service_account(plan_spec(c->plan)),
+        .account_uid = obj_str(c->plan, "serviceAccountUID"),
+        .bound_kind = "pod",
+        .bound_name = c->pod->name,
+        .bound_uid = c->pod->uid,
+        .audiences = audiences,
+        .lifetime_s = MIN(MAX(lifetime_s, TOKEN_LIFETIME_MIN_S), TOKEN_LIFETIME_MAX_S),
+    };
+    if (!token_issue(c->key, &claims, c->wall_ms, &data, err))
         return false;
     add_file(b, obj_str(from, "path"), NULL, &data);
 
-    int64_t renew_ms = token_lifetime_ms(from) / 5 * 4;
+    int64_t renew_ms = claims.lifetime_s * 1000 / 5 * 4;
     b->files->renew_after_ms = MIN(b->files->renew_after_ms ?: renew_ms, renew_ms);
     return true;
 }

@@ -1,8 +1,9 @@
 /* files.h: the contents of secret, configMap, downwardAPI and projected volumes. No I/O. */
 #pragma once
 
+#include "cluster/token.h"
 #include "node/keeper/keeper.h"
-#include "node/spec/token.h"
+#include "node/spec/plan.h"
 
 /* Start from {0}. It owns the paths and the data. */
 struct files {

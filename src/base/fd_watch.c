@@ -1,4 +1,4 @@
-#include "node/fd_watch.h"
+#include "base/fd_watch.h"
 
 #include <assert.h>
 #include <unistd.h>

@@ -1,0 +1,47 @@
+#include "apiserver/subresources.h"
+
+#include "apiserver/verbs.h"
+#include "base/text.h"
+
+#define VERBS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void refuse_attach(struct api_request *request)
+{
+    api_refuse(request, 400, "BadRequest",
+               "knap does not attach to a container's first process: read its output with `kubectl "
+               "logs -f -n %s %s`, or start a command with `kubectl exec -it`",
+               request->ns, request->name);
+}
+
+static void refuse_port_forward(struct api_request *request)
+{
+    api_refuse(request, 400, "BadRequest",
+               "knap does not forward ports: call the Service's URL (`kubectl get ksvc`), or on "
+               "knap's machine the pod's own address (`kubectl get pod -o wide -n %s %s`)",
+               request->ns, request->name);
+}
+
+const struct subresource subresources[] = {
+    {"attach", KIND_POD, VERBS("create", "get"), refuse_attach, .kind = "PodAttachOptions",
+     .connects = true},
+    {"log", KIND_POD, VERBS("get"), .handle = verb_log},
+    {"portforward", KIND_POD, VERBS("create", "get"), refuse_port_forward,
+     .kind = "PodPortForwardOptions", .connects = true},
+    {"status", KIND_COUNT, VERBS("get", "patch", "update"), .handle = NULL},
+    {"token", KIND_SERVICE_ACCOUNT, VERBS("create"), verb_token, .kind = "TokenRequest",
+     .group = "authentication.k8s.io"},
+    {0},
+};
+
+bool subresource_is_of(const struct subresource *subresource, const struct kind *kind)
+{
+    return subresource->parent == KIND_COUNT ? kind->has_status : subresource->parent == kind->id;
+}
+
+const struct subresource *subresource_find(const struct kind *kind, const char *name)
+{
+    for (const struct subresource *row = subresources; row->name; row++)
+        if (text_eq(row->name, name) && subresource_is_of(row, kind))
+            return row;
+    return NULL;
+}
