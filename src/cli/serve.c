@@ -18,6 +18,8 @@ enum {
     DRAIN_MS = 30 * 1000
 };
 
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
 struct serve_flags {
     const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level;
     int64_t workers;
@@ -25,7 +27,7 @@ struct serve_flags {
 
 struct server {
     uv_loop_t loop;
-    uv_signal_t interrupt, terminate;
+    uv_signal_t signals[countof(stop_signals)];
     uv_poll_t keeper_gone;
     struct standalone *standalone;
     bool stopping;
@@ -133,11 +135,41 @@ static void on_keeper_gone(uv_poll_t *handle, int status, int events)
     on_stopped(handle->data);
 }
 
-static void watch_signal(struct server *server, uv_signal_t *handle, int number)
+/* `how` is SIG_BLOCK or SIG_UNBLOCK. A signal that comes during start-up waits for the loop, so
+ * that the host is clean by the time the command returns. */
+static void mask_signals(int how)
 {
-    uv_signal_init(&server->loop, handle);
-    handle->data = server;
-    uv_signal_start(handle, on_signal, number);
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < countof(stop_signals); i++)
+        sigaddset(&set, stop_signals[i]);
+    pthread_sigmask(how, &set, NULL);
+}
+
+static bool under_nohup(void)
+{
+    struct sigaction action;
+    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static void watch_signals(struct server *server)
+{
+    for (size_t i = 0; i < countof(stop_signals); i++) {
+        uv_signal_init(&server->loop, &server->signals[i]);
+        server->signals[i].data = server;
+        if (stop_signals[i] != SIGHUP || !under_nohup())
+            uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
+    }
+}
+
+/* All that is left is to clean up, which a late signal must not cut short. */
+static void ignore_signals(struct server *server)
+{
+    mask_signals(SIG_BLOCK);
+    for (size_t i = 0; i < countof(stop_signals); i++) {
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+        signal(stop_signals[i], SIG_IGN);
+    }
 }
 
 static bool run(const struct standalone_options *options, struct err *err)
@@ -147,8 +179,7 @@ static bool run(const struct standalone_options *options, struct err *err)
     int failure = uv_loop_init(&server.loop);
     if (failure)
         return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(failure));
-    watch_signal(&server, &server.interrupt, SIGINT);
-    watch_signal(&server, &server.terminate, SIGTERM);
+    watch_signals(&server);
     uv_poll_init(&server.loop, &server.keeper_gone, host->gone_fd);
     server.keeper_gone.data = &server;
     uv_poll_start(&server.keeper_gone, UV_READABLE, on_keeper_gone);
@@ -160,16 +191,13 @@ static bool run(const struct standalone_options *options, struct err *err)
             log_warn("serve", "%s", host->warning);
         log_info("serve", "ready: Services answer on %s; export KUBECONFIG=%s",
                  address_format(&options->public.address).text, host->kubeconfig);
+        mask_signals(SIG_UNBLOCK);
         uv_run(&server.loop, UV_RUN_DEFAULT);
     }
 
     standalone_free(server.standalone);
     uv_close((uv_handle_t *)&server.keeper_gone, NULL);
-    uv_close((uv_handle_t *)&server.interrupt, NULL);
-    uv_close((uv_handle_t *)&server.terminate, NULL);
-    /* All that is left is to clean up, which a late signal must not cut short. */
-    signal(SIGINT, SIG_IGN);
-    signal(SIGTERM, SIG_IGN);
+    ignore_signals(&server);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);
     return started;
@@ -187,6 +215,7 @@ bool command_serve(int argc, char **argv, struct err *err)
         return false;
     options.workers = (unsigned)flags.workers;
     signal(SIGPIPE, SIG_IGN);
+    mask_signals(SIG_BLOCK);
 
     const int listeners[] = {options.public.fd, options.internal.fd, options.api.fd};
     options.keeper = keeper_start(

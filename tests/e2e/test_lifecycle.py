@@ -89,6 +89,50 @@ def test_ctrl_c_leaves_nothing(own_knap):
     footprint.assert_gone()
 
 
+def open_stream(knap, lines):
+    connection = knap.connect()
+    connection.request("GET", f"/drip?n={lines}&ms=100",
+                       headers={"Host": "hello.default.localhost"})
+    return connection.getresponse()
+
+
+def test_a_closed_terminal_drains(own_knap):
+    knap = own_knap()
+    footprint = Footprint(knap)
+    with open_stream(knap, 10) as stream:
+        os.killpg(knap.process.pid, signal.SIGHUP)
+        until(lambda: "stopping" in knap.log(), "the drain")
+        os.killpg(knap.process.pid, signal.SIGHUP)  # the shell sends one, and the kernel another
+        assert stream.read().count(b"data:") == 10
+    knap.stop()
+    footprint.assert_gone()
+
+
+def test_nohup_outlasts_the_terminal_and_a_second_ctrl_c_does_not_wait(own_knap):
+    knap = own_knap(start=False)
+    command = knap.command()
+    knap.command = lambda: ["nohup", *command]
+    knap.start().import_image()
+    os.killpg(knap.process.pid, signal.SIGHUP)
+    footprint = Footprint(knap)
+    with open_stream(knap, 100000):
+        os.killpg(knap.process.pid, signal.SIGINT)
+        until(lambda: "stopping" in knap.log(), "the drain")
+        os.killpg(knap.process.pid, signal.SIGINT)
+        knap.process.wait(25)  # the drain would take 30 s
+    knap.stop()
+    footprint.assert_gone()
+
+
+def test_ctrl_c_during_start_up_leaves_nothing(own_knap):
+    knap = own_knap(start=False)
+    with knap.log_path.open("w") as log:
+        knap.process = subprocess.Popen(knap.command(), stderr=log, process_group=0)
+    until(lambda: children(knap.process.pid), "the keeper")
+    knap.stop(signal.SIGINT)
+    assert output("ip", "link", "show", "type", "bridge") == output("nft", "list", "tables") == ""
+
+
 def test_killed_server_leaves_nothing_and_starts_again_at_once(own_knap):
     knap = own_knap()
     first = Footprint(knap)
