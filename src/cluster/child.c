@@ -63,6 +63,14 @@ static json_t *update(struct pass *pass, enum kind_id kind, json_t *have, const 
     return stored;
 }
 
+/* Whether the child is of an earlier object of the owner's name, and about to be collected. */
+static bool is_left_over(const json_t *child, const json_t *owner)
+{
+    const json_t *reference = obj_controller(child);
+    return reference && !obj_deleting(child) && kind_of(reference) == kind_of(owner) &&
+           text_eq(obj_str(reference, "name"), obj_name(owner));
+}
+
 json_t *pass_apply_child(struct pass *pass, const json_t *owner, enum kind_id kind,
                          const json_t *want, const char *const *keep, struct err *err)
 {
@@ -70,8 +78,9 @@ json_t *pass_apply_child(struct pass *pass, const json_t *owner, enum kind_id ki
     json_auto_t *have = cluster_get(pass->cluster, kind, ns, obj_name(want));
     if (have && !obj_controlled_by(have, owner)) {
         pass_track(pass, kind, ns, obj_name(want)); /* to take the name as soon as it is free */
-        err_set(err, ERR_EXISTS, "%s \"%s\" exists, and %s \"%s\" does not own it",
-                kind_get(kind)->name, obj_name(want), obj_str(owner, "kind"), obj_name(owner));
+        err_set(err, is_left_over(have, owner) ? ERR_CONFLICT : ERR_EXISTS,
+                "%s \"%s\" exists, and %s \"%s\" does not own it", kind_get(kind)->name,
+                obj_name(want), obj_str(owner, "kind"), obj_name(owner));
         return NULL;
     }
     json_t *child =

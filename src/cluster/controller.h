@@ -107,7 +107,8 @@ json_t *pass_get(struct pass *pass, enum kind_id kind, const char *ns, const cha
  * `want` needs a name. Its namespace defaults to the owner's, and it gains a controlling reference
  * to `owner`. A child that exists is written only if its defaulted form would differ: its labels,
  * annotations and everything outside metadata and status become those of `want`. A child that
- * `owner` does not control is left alone and gives ERR_EXISTS, the cue for NotOwned.
+ * `owner` does not control is left alone and gives ERR_EXISTS, the cue for NotOwned; or
+ * ERR_CONFLICT if it was left by an earlier owner of that name, and so is about to go.
  *
  * `keep` (may be NULL) is a NULL-terminated list of fields that others own once the child exists:
  * paths such as "spec.replicas", or "metadata.labels.KEY" and "metadata.annotations.KEY", where KEY

@@ -13,6 +13,7 @@ struct fixture {
     int passes, gone;
     bool fail, linger;
     int64_t again_ms;
+    json_t *left_over; /* the next pass finds it, before the collector does */
 };
 
 static bool reconcile(struct pass *pass, json_t *metric, struct err *err)
@@ -27,6 +28,8 @@ static bool reconcile(struct pass *pass, json_t *metric, struct err *err)
         pass_requeue_after(pass, f->again_ms);
         pass_requeue_after(pass, 2 * f->again_ms);
     }
+    if (f->left_over)
+        json_decref(cluster_create(pass->cluster, KIND_CONFIG_MAP, take(f->left_over), NULL, err));
     json_auto_t *secret = pass_get(pass, KIND_SECRET, pass->ns, "tracked");
     json_auto_t *want = obj_new(KIND_CONFIG_MAP, pass->ns, obj_str(metric, "spec.scrapeTarget"));
     obj_set_str(want, "data.secret", secret ? "present" : "absent");
@@ -152,6 +155,21 @@ static void test_foreign_child_is_left_alone(void **state)
     assert_true(obj_ready(metric(f)));
 }
 
+static void test_child_of_an_earlier_owner_is_waited_for_in_silence(void **state)
+{
+    struct fixture *f = *state;
+    json_auto_t *earlier = json_deep_copy(metric(f));
+    obj_set_str(earlier, "metadata.uid", "00000000-0000-4000-8000-000000000000");
+    json_auto_t *child = obj_new(KIND_CONFIG_MAP, obj_namespace(earlier), "a-map");
+    obj_set_controller(child, earlier);
+    world_delete(f->world, KIND_CONFIG_MAP, "a-map");
+    f->left_over = child;
+    world_settle(f->world);
+    assert_null(f->left_over);
+    assert_true(obj_controlled_by(map(f, "a-map"), metric(f)));
+    assert_int_equal(json_array_size(world_list(f->world, KIND_EVENT)), 0);
+}
+
 static void test_what_causes_a_pass(void **state)
 {
     struct fixture *f = *state;
@@ -228,9 +246,13 @@ static void test_finalizer(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(test_children_converge),    TEST(test_foreign_child_is_left_alone),
-        TEST(test_what_causes_a_pass),   TEST(test_queue_order),
-        TEST(test_back_off_and_requeue), TEST(test_finalizer),
+        TEST(test_children_converge),
+        TEST(test_foreign_child_is_left_alone),
+        TEST(test_what_causes_a_pass),
+        TEST(test_queue_order),
+        TEST(test_back_off_and_requeue),
+        TEST(test_finalizer),
+        TEST(test_child_of_an_earlier_owner_is_waited_for_in_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
