@@ -23,6 +23,7 @@ struct node {
     struct map records;  /* "ns/name" → struct pod_record */
     struct list remains; /* the records of crashed pods, the oldest first */
     struct list log_readers;
+    json_t *pod_summaries; /* a Deployment's UID → a pod's name → rollout_pod_summary */
 
     struct map removed_claims; /* the UIDs of those whose folder is gone */
     struct map services_seen;  /* "ns/name" → struct service_record */

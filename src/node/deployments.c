@@ -1,8 +1,51 @@
-/* Hands each Deployment to the engine, and writes its status from its Pods. */
+/* Hands each Deployment to the engine, and writes its status from its Pods.
+ *
+ * Each change of a Pod leaves a summary, so that a pass reads no Pod, and a change that the status
+ * does not show causes no pass. */
 #include "api/object.h"
+#include "base/text.h"
 #include "node/control.h"
 #include "node/spec/plan.h"
 #include "node/spec/rollout.h"
+
+static const json_t *deployment_of(const json_t *pod)
+{
+    const json_t *owner = obj_controller(pod);
+    return text_eq(obj_str(owner, "kind"), "Deployment") && obj_str(owner, "uid") ? owner : NULL;
+}
+
+static void on_pod_change(struct controller *controller, void *context,
+                          const struct cluster_change *change)
+{
+    struct node *node = context;
+    const json_t *was = deployment_of(change->before), *is = deployment_of(change->after);
+    json_auto_t *summary = is ? rollout_pod_summary(change->after) : NULL;
+    if (was) {
+        json_t *pods = json_object_get(node->pod_summaries, obj_str(was, "uid"));
+        if (obj_equal(was, is) && obj_equal(json_object_get(pods, change->name), summary))
+            return;
+        json_object_del(pods, change->name);
+        if (!json_object_size(pods))
+            json_object_del(node->pod_summaries, obj_str(was, "uid"));
+        controller_enqueue(controller, change->ns, obj_str(was, "name"));
+    }
+    if (is) {
+        const char *uid = obj_str(is, "uid");
+        if (!json_object_get(node->pod_summaries, uid))
+            json_object_set_new(node->pod_summaries, uid, json_object());
+        json_object_set(json_object_get(node->pod_summaries, uid), change->name, summary);
+        controller_enqueue(controller, change->ns, obj_str(is, "name"));
+    }
+}
+
+static json_t *list_summaries(const struct node *node, const json_t *deployment)
+{
+    json_t *pods = json_object_get(node->pod_summaries, obj_uid(deployment));
+    json_t *list = json_array();
+    obj_each_key(name, pods)
+        json_array_append(list, json_object_get(pods, name));
+    return list;
+}
 
 static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
 {
@@ -13,7 +56,7 @@ static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
     engine_set(node->engine, WORKLOAD_DEPLOYMENT, pass->ns, pass->name, plan,
                (int)obj_int(deployment, "spec.replicas", 1));
 
-    json_auto_t *pods = cluster_list_owned(pass->cluster, KIND_POD, deployment);
+    json_auto_t *pods = list_summaries(node, deployment);
     struct plan_hash hash = plan_hash(obj_get(deployment, "spec.template"));
     int64_t again_ms = rollout_update_status(deployment, pods, hash.text, refusal, pass->now_ms);
     if (again_ms >= 0)
@@ -42,6 +85,6 @@ const struct controller_type deployment_controller = {
     .finalize = finalize,
     .gone = gone,
     .resync_on_config = true,
-    .owns = CONTROLLER_OWNS(KIND_POD),
-    .watches = CONTROLLER_WATCHES({KIND_NODE, .map = planner_on_node_change}),
+    .watches = CONTROLLER_WATCHES({KIND_POD, .map = on_pod_change},
+                                  {KIND_NODE, .map = planner_on_node_change}),
 };

@@ -28,6 +28,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .keeper = options->keeper,
         .mailbox = mailbox_new(cluster_loop(cluster)),
         .bridge_ip = address_format_ip(&host->bridge),
+        .pod_summaries = json_object(),
     };
     list_init(&node->remains);
     list_init(&node->log_readers);
@@ -86,6 +87,7 @@ void node_free(struct node *node)
     services_fini(node);
     network_free(node->network);
     map_fini(&node->removed_claims);
+    json_decref(node->pod_summaries);
     /* The engine's last messages still name the node, and find it closing. */
     mailbox_post(node->mailbox, free, node);
     mailbox_close(node->mailbox);

@@ -73,6 +73,20 @@ static void wish(struct tally *tally, int64_t after_ms)
         tally->next_change_ms < 0 ? after_ms : MIN(tally->next_change_ms, after_ms);
 }
 
+json_t *rollout_pod_summary(const json_t *pod)
+{
+    const json_t *ready =
+        condition_is_true(pod, CONDITION_READY) ? condition_get(pod, CONDITION_READY) : NULL;
+    bool failed = text_eq(obj_str(pod, "status.phase"), "Failed");
+    /* clang-format off */
+    return json_pack("{s:{s:s*, s:{s:s*}}, s:{s:s*, s:[o*]}}",
+        "metadata", "deletionTimestamp", obj_str(pod, "metadata.deletionTimestamp"),
+                    "labels", LABEL_TEMPLATE_HASH, obj_label(pod, LABEL_TEMPLATE_HASH),
+        "status", "phase", failed ? "Failed" : NULL,
+                  "conditions", json_deep_copy(ready));
+    /* clang-format on */
+}
+
 static struct tally count_pods(const json_t *deployment, const json_t *pods, const char *hash,
                                int64_t now_ms)
 {

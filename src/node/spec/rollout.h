@@ -21,6 +21,9 @@ struct rollout_step {
 struct rollout_step rollout_step(const json_t *strategy, int replicas,
                                  struct rollout_counts counts);
 
+/* A new Pod with only the fields that rollout_update_status reads. */
+json_t *rollout_pod_summary(const json_t *pod);
+
 /* Rewrites the Deployment's status from its Pod objects. `hash` is that of its template, and
  * `refusal` ({reason, message}, or NULL) why no pod can be made. Returns in how many milliseconds
  * the status would change by itself, or -1. */

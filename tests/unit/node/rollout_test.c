@@ -47,7 +47,10 @@ static void test_steps(void **state)
 static int64_t update(json_t *deployment, const char *pods, int64_t seconds)
 {
     json_auto_t *list = unit_yaml(pods);
-    return rollout_update_status(deployment, list, "h1", NULL, seconds * 1000);
+    json_auto_t *summaries = json_array();
+    obj_each(pod, list)
+        json_array_append_new(summaries, rollout_pod_summary(pod));
+    return rollout_update_status(deployment, summaries, "h1", NULL, seconds * 1000);
 }
 
 static json_t *deployment_new(void)
