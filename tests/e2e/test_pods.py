@@ -70,6 +70,10 @@ def test_security_context(ns):
                            "sealed"]
 
 
+def test_an_entrypoint_that_changes_its_user_can_open_its_output(ns):
+    assert run(ns, "su", script("su app -c 'echo hi >/dev/stdout && : >/dev/stderr'")) == "hi\n"
+
+
 @pytest.mark.parametrize("container, reason, words", [
     (app(securityContext={"runAsNonRoot": True}), "CreateContainerConfigError", "runAsNonRoot"),
     (app(image="knap.local/none:1", imagePullPolicy="Never"), "ErrImageNeverPull", "none"),

@@ -91,6 +91,20 @@ def test_an_app_that_listens_only_on_loopback_is_reached(ns):
     assert ns.request("shy").status == 200
 
 
+def httpd(address):
+    return {"command": ["sh", "-c", f"echo hi >/tmp/index.html; httpd -p {address} -h /tmp; "
+                                    "LISTEN_PORT=9 LISTEN_IP=127.0.0.1 exec /app"]}
+
+
+def test_an_app_that_listens_with_ipv6_is_reached_or_told_why_not(ns):
+    ns.create(service("six", container=httpd("[::1]:8080")))
+    ns.create(service("odd", env={"LISTEN_IP": "127.0.0.2"}))
+    ns.deploy("both", container=httpd("[::]:8080"))
+    assert ns.request("both").text == "hi\n"
+    for name in "six", "odd":
+        assert "listen on 0.0.0.0" in condition(ns.wait("ksvc", name, "False"))["message"]
+
+
 def test_the_wrong_port_is_named(ns):
     ns.create(service("lost", env={"LISTEN_PORT": 3000}))
     ns.wait("pods", only_pod(ns, "lost"), "False", reason="PortMismatch")

@@ -1,6 +1,6 @@
 /* Looks at what a revision's pod listens on while a probe is refused. An app that listens only on
  * 127.0.0.1 is made reachable, as it is behind upstream's queue-proxy, and one that listens on
- * another port than the declared one is told so. */
+ * another port than the declared one, or on an address that nothing reaches, is told so. */
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -73,12 +73,14 @@ static void on_ports(void *arg, const struct keeper_port *ports, size_t count)
 
     scoped(buf_fini) struct buf others = {0};
     size_t named = 0;
-    bool serving = false;
+    const struct keeper_port *serving = NULL;
     for (size_t i = 0; i < count; i++) {
         uint16_t port = ports[i].port;
-        int64_t patience_ms =
-            ports[i].loopback_only ? LOOPBACK_MISMATCH_AFTER_MS : MISMATCH_AFTER_MS;
-        serving = serving || port == pod->serving_port;
+        int64_t patience_ms = ports[i].loopback_only || ports[i].unreachable
+                                  ? LOOPBACK_MISMATCH_AFTER_MS
+                                  : MISMATCH_AFTER_MS;
+        if (port == pod->serving_port)
+            serving = &ports[i];
         if (declared(pod, port) && ports[i].loopback_only && expose(pod, port))
             return;
         if (!declared(pod, port) && watch->waited_ms >= patience_ms && named++ < PORTS_NAMED)
@@ -86,7 +88,11 @@ static void on_ports(void *arg, const struct keeper_port *ports, size_t count)
     }
     /* With several containers, the other port is most likely a sidecar's. */
     bool alone = json_array_size(obj_get(plan_spec(pod->plan), "containers")) == 1;
-    if (serving || !others.len || (!alone && watch->waited_ms < LOOPBACK_MISMATCH_AFTER_MS))
+    if (serving && serving->unreachable && watch->waited_ms >= MISMATCH_AFTER_MS)
+        set_mismatch(pod, xasprintf("The app listens on port %u, but only with IPv6 or on an "
+                                    "unusual loopback address. Have it listen on 0.0.0.0.",
+                                    pod->serving_port));
+    else if (serving || !others.len || (!alone && watch->waited_ms < LOOPBACK_MISMATCH_AFTER_MS))
         set_mismatch(pod, NULL);
     else
         set_mismatch(pod, xasprintf("The app listens on port %s, but its declared port is %u. Have "

@@ -178,6 +178,7 @@ struct keeper_call *keeper_volume_update(struct keeper_pod *pod, const char *vol
 struct keeper_port {
     uint16_t port;
     bool loopback_only; /* bound to 127.0.0.1, so the pod's address does not reach it */
+    bool unreachable;   /* bound only to IPv6, or to another loopback address */
 };
 
 /* The TCP ports that the pod listens on, in order; none on failure. Cheap enough to ask every few

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -121,6 +122,9 @@ struct logfile *logfile_new(uv_loop_t *loop, int output[LOGFILE_STREAMS], struct
         fd_drop(&pipes[0][1]);
         return NULL;
     }
+    /* An entrypoint may change its user and then open /dev/stdout. */
+    for (size_t i = 0; i < LOGFILE_STREAMS; i++)
+        fchmod(pipes[i][1], 0622);
     struct logfile *log = xcalloc(1, sizeof *log);
     log->fd = -1;
     log->open_streams = LOGFILE_STREAMS;

@@ -239,6 +239,15 @@ void sandbox_pool_free(struct sandbox_pool *pool)
 
 /* Ports. /proc/net/tcp would walk every connection on the machine; sock_diag visits listeners. */
 
+static bool takes_ipv4_too(const struct nlmsghdr *header)
+{
+    const struct nlattr *attribute;
+    mnl_attr_for_each(attribute, header, sizeof(struct inet_diag_msg))
+        if (mnl_attr_get_type(attribute) == INET_DIAG_SKV6ONLY)
+            return !mnl_attr_get_u8(attribute);
+    return true;
+}
+
 static int note_listener(const struct nlmsghdr *header, void *arg)
 {
     struct buf *ports = arg;
@@ -246,20 +255,25 @@ static int note_listener(const struct nlmsghdr *header, void *arg)
     const uint32_t *ip = socket->id.idiag_src;
     bool v6 = socket->idiag_family == AF_INET6;
     bool mapped = v6 && !ip[0] && !ip[1] && ip[2] == htonl(0xffff);
-    bool loopback = v6 && !mapped ? !ip[0] && !ip[1] && !ip[2] && ip[3] == htonl(1)
-                                  : ntohl(ip[mapped ? 3 : 0]) >> 24 == IN_LOOPBACKNET;
+    uint32_t ipv4 = ntohl(ip[mapped ? 3 : 0]);
     struct keeper_port *port = (void *)buf_reserve(ports, sizeof *port);
     memset(port, 0, sizeof *port);
     port->port = ntohs(socket->id.idiag_sport);
-    port->loopback_only = loopback;
+    if (v6 && !mapped) {
+        port->unreachable = (ip[0] | ip[1] | ip[2] | ip[3]) || !takes_ipv4_too(header);
+    } else {
+        port->loopback_only = ipv4 == INADDR_LOOPBACK;
+        port->unreachable = !port->loopback_only && ipv4 >> 24 == IN_LOOPBACKNET;
+    }
     buf_commit(ports, sizeof *port);
     return MNL_CB_OK;
 }
 
+/* Of the sockets on one port, the easiest to reach comes first. */
 static int compare_ports(const void *a, const void *b)
 {
     const struct keeper_port *x = a, *y = b;
-    return x->port != y->port ? x->port - y->port : x->loopback_only - y->loopback_only;
+    return (x->port - y->port) ?: (x->unreachable - y->unreachable) ?: x->loopback_only - y->loopback_only;
 }
 
 static bool dump_listeners(int diag, uint8_t family, struct buf *ports)
