@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "apiserver/apiserver.h"
+#include "apiserver/status.h"
 #include "apiserver/verbs.h"
 #include "apiserver/view.h"
 #include "base/alloc.h"
@@ -22,8 +23,34 @@ json_t *verb_find(const struct api_request *request, struct err *err)
     return object;
 }
 
+/* Answers if the request asks for a state newer than the latest. That can only be a version from
+ * another server, or from a data folder that was replaced; the cause tells clients to start over.
+ */
+static bool refuse_future(struct api_request *request)
+{
+    scoped(err_fini) struct err err = {0};
+    int64_t wanted = 0;
+    uint64_t latest = cluster_version(request->options->cluster);
+    if (!api_query_count(request, "resourceVersion", &wanted, &err)) {
+        api_fail(request, &err);
+        return true;
+    }
+    if ((uint64_t)wanted <= latest)
+        return false;
+    scoped(free_drop) char *message = xasprintf(
+        "Timeout: Too large resource version: %" PRId64 ", current: %" PRIu64, wanted, latest);
+    json_auto_t *status = status_failure(504, "Timeout", message);
+    obj_set(status, "details.causes",
+            json_pack("[{s:s, s:s}]", "reason", "ResourceVersionTooLarge", "message",
+                      "Too large resource version"));
+    api_respond_json(request, 504, status);
+    return true;
+}
+
 void verb_get(struct api_request *request)
 {
+    if (refuse_future(request))
+        return;
     scoped(err_fini) struct err err = {0};
     scoped(view_fini) struct view view = {0};
     json_auto_t *object = view_init(&view, request, &err) ? verb_find(request, &err) : NULL;
@@ -90,6 +117,8 @@ static bool page_add(void *arg, const struct cluster_item *item)
 
 void verb_list(struct api_request *request)
 {
+    if (refuse_future(request))
+        return;
     struct cluster *cluster = request->options->cluster;
     scoped(err_fini) struct err err = {0};
     scoped(page_fini) struct page page = {.version = cluster_version(cluster)};

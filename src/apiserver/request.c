@@ -62,6 +62,7 @@ void api_close(struct api_request *request)
     json_decref(request->query);
     json_decref(request->warnings);
     free(request->path);
+    free(request->manager);
     free(request->ns);
     free(request->name);
     free(request->subresource);

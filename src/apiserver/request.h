@@ -24,6 +24,7 @@ struct api_request {
     char *path;       /* decoded, without the query */
     json_t *query;    /* name → its values */
     json_t *warnings; /* strings, sent as Warning fields */
+    char *manager;    /* of a write: who comes to own its fields */
 
     /* What a resource's path names. Each may be NULL. */
     const struct kind *kind;

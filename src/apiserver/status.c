@@ -46,9 +46,11 @@ static void set_subject(json_t *status, const struct kind *kind, const char *cal
     obj_set_str(status, "details.name", name);
 }
 
-static void add_cause(json_t *status, const char *path, const char *message)
+static void add_cause(json_t *status, const struct err *err, const char *path, const char *message)
 {
-    json_t *cause = json_pack("{s:s}", "reason", "FieldValueInvalid");
+    json_t *cause =
+        json_pack("{s:s}", "reason",
+                  err->code == ERR_CONFLICT ? "FieldManagerConflict" : "FieldValueInvalid");
     obj_set_str(cause, "field", path);
     obj_set_str(cause, "message", message);
     json_array_append_new(obj_ensure_array(status, "details.causes"), cause);
@@ -71,9 +73,9 @@ json_t *status_from_error(const struct err *err, const struct kind *kind, const 
     if (kind)
         set_subject(status, kind, invalid_object ? kind->name : kind->plural, name);
     for (size_t i = 0; i < err->cause_count; i++)
-        add_cause(status, err->causes[i].path, err->causes[i].message);
+        add_cause(status, err, err->causes[i].path, err->causes[i].message);
     if (invalid_object && err->cause_count == 0)
-        add_cause(status, err->path, err->message);
+        add_cause(status, err, err->path, err->message);
     return status;
 }
 

@@ -12,6 +12,8 @@
 #include "base/text.h"
 #include "base/yaml.h"
 
+#define APPLY_PATCH "application/apply-patch+yaml"
+
 /* An answer that waits for the disk. */
 struct receipt {
     struct api_request *request;
@@ -117,6 +119,7 @@ static bool parse_options(const struct api_request *request, struct cluster_opti
                   : text_eq(fields, "Ignore") ? CLUSTER_FIELDS_IGNORE
                                               : CLUSTER_FIELDS_WARN,
         .warnings = request->warnings,
+        .author = {.name = request->manager, .subresource = request->subresource},
     };
     if (options->dry_run && !text_eq(dry_run, "All"))
         return err_set(err, ERR_MALFORMED, "dryRun must be All, not \"%s\"", dry_run);
@@ -190,7 +193,7 @@ static json_t *patch(const struct api_request *request, struct slice body, struc
     bool strategic = !custom && has_type(request, "application/strategic-merge-patch+json");
     if (!merge && !strategic && !has_type(request, "application/json-patch+json")) {
         err_set(err, ERR_UNSUPPORTED,
-                "a patch of this kind must be application/merge-patch+json%s or "
+                "a patch of this kind must be application/merge-patch+json%s, " APPLY_PATCH " or "
                 "application/json-patch+json, not \"%.*s\"",
                 custom ? "" : ", application/strategic-merge-patch+json",
                 SLICE_ARG(media_type(request)));
@@ -204,6 +207,64 @@ static json_t *patch(const struct api_request *request, struct slice body, struc
                           : strategic ? patch_strategic(request->kind, current, changes, err)
                                       : patch_json(current, changes, err);
     return err->code ? NULL : replace(request, object, err);
+}
+
+/* Most clients send JSON, some of whose escapes YAML lacks. */
+static json_t *decode_manifest(const struct api_request *request, struct slice body,
+                               struct err *err)
+{
+    json_auto_t *manifest =
+        json_loadb(body.data, body.len, JSON_REJECT_DUPLICATES, NULL) ?: yaml_parse_one(body, err);
+    if (!manifest)
+        return NULL;
+    if (!obj_get(manifest, "apiVersion") || !obj_get(manifest, "kind"))
+        err_set(err, ERR_MALFORMED, "what is applied must be an object with apiVersion and kind");
+    else if (obj_get(manifest, "metadata.managedFields"))
+        err_set(err, ERR_MALFORMED, "metadata.managedFields must be nil: remove it to apply");
+    return !err->code && pin_identity(request, manifest, err) ? take(manifest) : NULL;
+}
+
+static json_t *apply(const struct api_request *request, struct slice body, bool *created,
+                     struct err *err)
+{
+    struct cluster *cluster = request->options->cluster;
+    const struct kind *kind = request->kind;
+    struct cluster_options options;
+    json_auto_t *manifest = decode_manifest(request, body, err);
+    if (!manifest || !parse_options(request, &options, err))
+        return NULL;
+    options.author.manifest = manifest;
+    options.author.force = api_query_on(request, "force");
+    json_auto_t *live = request->subresource
+                            ? verb_find(request, err)
+                            : cluster_get(cluster, kind->id, request->ns, request->name);
+    if (!live && !err->code && *obj_uid(manifest))
+        err_set(err, ERR_CONFLICT, "the manifest has metadata.uid, but the object does not exist");
+    if (err->code)
+        return NULL;
+    json_auto_t *object = ownership_merge(kind, live, &options.author);
+    *created = !live;
+    if (request->subresource)
+        return cluster_update_status(cluster, kind->id, object, &options, err);
+    return (live ? cluster_update : cluster_create)(cluster, kind->id, object, &options, err);
+}
+
+/* A client that gives no name is known by its product: "kubectl" for "kubectl/v1.34.0". */
+static bool identify_manager(struct api_request *request, bool applying, struct err *err)
+{
+    const char *given = api_query(request, "fieldManager");
+    if (applying && text_empty(given))
+        return err_add_cause(err, "fieldManager", "is required for apply patch");
+    if (!applying && api_method_is(request, "PATCH") && api_query(request, "force"))
+        return err_add_cause(err, "force", "may not be specified for non-apply patch");
+    if (slice_of(given).len > AUTHOR_NAME_MAX)
+        return err_add_cause(err, "fieldManager", "may have at most %d bytes", AUTHOR_NAME_MAX);
+    struct slice agent = http_fields_get(request->head->fields, SLICE("User-Agent"));
+    struct slice product = slice_cut(&agent, '/');
+    product.len = MIN(product.len, AUTHOR_NAME_MAX / strlen("\uFFFD"));
+    request->manager = text_empty(given) ? text_from_bytes(product.len ? product : SLICE("unknown"))
+                                         : xstrdup(given);
+    return true;
 }
 
 /* DeleteOptions come in the body or in the query. */
@@ -266,14 +327,22 @@ static json_t *delete_objects(const struct api_request *request, struct slice bo
 static void on_body(struct api_request *request, struct slice body)
 {
     scoped(err_fini) struct err err = {0};
-    if (api_method_is(request, "POST"))
-        finish(request, 201, create(request, body, &err), &err);
+    bool applying = api_method_is(request, "PATCH") && has_type(request, APPLY_PATCH);
+    bool created = api_method_is(request, "POST");
+    json_t *result;
+    if (!identify_manager(request, applying, &err))
+        result = NULL;
+    else if (created)
+        result = create(request, body, &err);
+    else if (applying)
+        result = apply(request, body, &created, &err);
     else if (api_method_is(request, "PUT"))
-        finish(request, 200, update(request, body, &err), &err);
+        result = update(request, body, &err);
     else if (api_method_is(request, "PATCH"))
-        finish(request, 200, patch(request, body, &err), &err);
+        result = patch(request, body, &err);
     else
-        finish(request, 200, delete_objects(request, body, &err), &err);
+        result = delete_objects(request, body, &err);
+    finish(request, created ? 201 : 200, result, &err);
 }
 
 void verb_write(struct api_request *request)

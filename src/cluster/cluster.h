@@ -11,6 +11,7 @@
 #include <uv.h>
 
 #include "api/kind.h"
+#include "api/ownership.h"
 #include "base/err.h"
 #include "base/slice.h"
 
@@ -90,6 +91,8 @@ struct cluster_options {
     bool dry_run;
     enum cluster_fields fields;
     json_t *warnings; /* an array that gains strings, or NULL */
+    /* Who comes to own the fields. Without a name, metadata.managedFields stays as it is. */
+    struct author author;
 
     /* Optional: has the last word on a create (`old` is NULL) or an update that was admitted. */
     bool (*permit)(const void *arg, const json_t *object, const json_t *old, struct err *err);

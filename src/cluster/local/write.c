@@ -65,6 +65,7 @@ static bool accept_object(struct edit *edit, const json_t *object, struct err *e
         "metadata.creationTimestamp",
         "metadata.deletionTimestamp",
         "metadata.deletionGracePeriodSeconds",
+        "metadata.managedFields",
     };
     if (!json_is_object(object))
         return err_set(err, ERR_MALFORMED, "a %s must be a JSON object", edit->kind->name);
@@ -116,6 +117,23 @@ static void normalize(const struct edit *edit)
     if (edit->kind->id == KIND_NAMESPACE)
         obj_set_str(edit->next, "status.phase",
                     obj_deleting(edit->next) ? "Terminating" : "Active");
+}
+
+static bool record_owners(const struct edit *edit, const json_t *given, struct err *err)
+{
+    if (!edit->options->author.name)
+        return true;
+    normalize(edit);
+    struct ownership_write write = {
+        .kind = edit->kind,
+        .author = &edit->options->author,
+        .old = edit->old,
+        .given = given,
+        .next = edit->next,
+        .config = cluster_config(&edit->local->cluster),
+        .now_ms = cluster_now_ms(&edit->local->cluster),
+    };
+    return ownership_record(&write, err);
 }
 
 static bool is_released(const struct edit *edit)
@@ -170,6 +188,12 @@ static json_t *commit(struct edit *edit, bool remove, struct err *err)
                 json_sprintf("%" PRIu64, store_version(edit->local->store) + 1));
     scoped(buf_fini) struct buf bytes = {0};
     obj_write(&bytes, edit->next);
+    /* As in Kubernetes, the record of owners gives way to the object, unless it is applied. */
+    if (bytes.len > CLUSTER_OBJECT_MAX && !edit->options->author.manifest) {
+        obj_set(edit->next, "metadata.managedFields", NULL);
+        buf_truncate(&bytes, 0);
+        obj_write(&bytes, edit->next);
+    }
     if (!remove && !check_size(edit, bytes.len, err))
         return NULL;
     if (!edit->options->dry_run && !store_edit(edit, buf_slice(&bytes), remove, err))
@@ -240,7 +264,7 @@ json_t *write_create(struct cluster *cluster, enum kind_id kind, const json_t *o
     obj_set_str(edit.next, "metadata.creationTimestamp", time_format(cluster_now_ms(cluster)).text);
     if (edit.kind->custom || edit.kind->has_status)
         obj_set(edit.next, "metadata.generation", json_integer(1));
-    return commit(&edit, false, err);
+    return record_owners(&edit, object, err) ? commit(&edit, false, err) : NULL;
 }
 
 /* An empty or NULL precondition holds. */
@@ -297,7 +321,8 @@ json_t *write_update(struct cluster *cluster, enum kind_id kind, const json_t *o
 {
     scoped(edit_fini) struct edit edit = {local_of(cluster), kind_get(kind), options, NULL, NULL};
     if (!load_old_of(&edit, object, err) || !accept_object(&edit, object, err) ||
-        !admit_edit(&edit, false, err) || !check_finalizers(&edit, err))
+        !admit_edit(&edit, false, err) || !check_finalizers(&edit, err) ||
+        !record_owners(&edit, object, err))
         return NULL;
     json_auto_t *was = content_of(edit.old);
     json_auto_t *is = content_of(edit.next);
@@ -314,7 +339,9 @@ json_t *write_status(struct cluster *cluster, enum kind_id kind, const json_t *o
         return NULL;
     edit.next = json_deep_copy(edit.old);
     copy_field(edit.next, object, "status");
-    return admit_edit(&edit, true, err) ? commit(&edit, false, err) : NULL;
+    return admit_edit(&edit, true, err) && record_owners(&edit, object, err)
+               ? commit(&edit, false, err)
+               : NULL;
 }
 
 static void mark_deleted(const struct edit *edit)
