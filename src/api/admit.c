@@ -105,7 +105,7 @@ static bool run(const struct admit_request *request, bool judge, struct err *err
 
     scoped(buf_fini) struct buf unknown = admission.unknown;
     if (unknown.len)
-        return err_set(err, ERR_MALFORMED, "strict decoding error: %s%s%s", unknown.data,
+        return err_set(err, ERR_MALFORMED, ADMIT_STRICT_ERROR "%s%s%s", unknown.data,
                        err->message ? "; also invalid: " : "", err->message ?: "");
     return err->cause_count == 0;
 }

@@ -25,6 +25,9 @@ struct admit_request {
     json_t *warnings; /* an array that gains strings, or NULL */
 };
 
+/* How the message about unknown fields starts. */
+#define ADMIT_STRICT_ERROR "strict decoding error: "
+
 /* Fails with ERR_MALFORMED for unknown fields under Strict, and otherwise with ERR_INVALID and one
  * cause for each bad field. `err` must be empty.
  *

@@ -31,6 +31,7 @@ static json_t *collect(struct shape shape, const json_t *value, enum fieldset_re
         return set;
     json_auto_t *parts = shape_split(shape, value);
     bool atom = !parts && (shape.form == SHAPE_ATOM || !json_is_null(value));
+    atom |= reach == FIELDSET_ATOMS && json_array_size(value);
     bool stated = is_entry || (!json_object_size(parts) && !json_is_array(value));
     if (shape.depth && (atom || reach == FIELDSET_ALL || (reach == FIELDSET_STATED && stated)))
         add_self(set);

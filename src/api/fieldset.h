@@ -7,8 +7,8 @@
 #include "api/shape.h"
 
 enum fieldset_reach {
-    FIELDSET_ATOMS,
-    FIELDSET_STATED, /* also items, entries and empty objects: what a manifest asks for */
+    FIELDSET_ATOMS,  /* also lists, since one with a repeated key is owned as an atom */
+    FIELDSET_STATED, /* atoms, items, entries and empty objects: what a manifest asks for */
     FIELDSET_ALL,
 };
 

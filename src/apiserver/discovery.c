@@ -97,11 +97,22 @@ static json_t *groups(void)
     return all;
 }
 
+static json_t *version_info(void)
+{
+    /* These mean nothing for knap, but the Python client refuses an answer without them. */
+    static const char *const blank[] = {"buildDate",    "compiler",  "gitCommit",
+                                        "gitTreeState", "goVersion", "platform"};
+    json_t *info = json_pack("{s:s, s:s, s:s}", "major", "1", "minor", KUBERNETES_MINOR,
+                             "gitVersion", "v1." KUBERNETES_MINOR ".0+knap." KNAP_VERSION);
+    for (size_t i = 0; i < countof(blank); i++)
+        json_object_set_new(info, blank[i], json_string(""));
+    return info;
+}
+
 json_t *discovery_document(const char *path)
 {
     if (text_eq(path, "/version"))
-        return json_pack("{s:s, s:s, s:s}", "major", "1", "minor", KUBERNETES_MINOR, "gitVersion",
-                         "v1." KUBERNETES_MINOR ".0+knap." KNAP_VERSION);
+        return version_info();
     if (text_eq(path, "/api"))
         return json_pack("{s:s, s:[s], s:[]}", "kind", "APIVersions", "versions", "v1",
                          "serverAddressByClientCIDRs");

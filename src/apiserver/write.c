@@ -1,5 +1,6 @@
 /* write.c: create, update, patch and delete. A write takes effect at once, and its answer waits for
  * the disk. The control loop does one thing at a time, so a patch never meets a conflict. */
+#include "api/admit.h"
 #include "api/object.h"
 #include "api/patch.h"
 #include "api/protobuf.h"
@@ -206,7 +207,13 @@ static json_t *patch(const struct api_request *request, struct slice body, struc
     json_auto_t *object = merge       ? patch_merge(current, changes)
                           : strategic ? patch_strategic(request->kind, current, changes, err)
                                       : patch_json(current, changes, err);
-    return err->code ? NULL : replace(request, object, err);
+    json_t *result = err->code ? NULL : replace(request, object, err);
+    /* To Kubernetes, an unknown field makes a patch invalid, and an object malformed. */
+    if (!result && text_has_prefix(err->message, ADMIT_STRICT_ERROR)) {
+        err->code = ERR_INVALID;
+        err_at(err, "patch");
+    }
+    return result;
 }
 
 /* Most clients send JSON, some of whose escapes YAML lacks. */

@@ -49,6 +49,11 @@ static void describe(json_t *object, const struct node *node, const struct utsna
                       node->bridge_ip.text, "type", "Hostname", "address",
                       obj_text(system->nodename)));
     json_t *info = obj_ensure(object, "status.nodeInfo");
+    /* The Python client refuses a Node without these. */
+    static const char *const blank[] = {"bootID", "kubeProxyVersion", "machineID", "osImage",
+                                        "systemUUID"};
+    for (size_t i = 0; i < countof(blank); i++)
+        obj_set_str(info, blank[i], "");
     obj_set_str(info, "architecture", go_architecture(system->machine));
     obj_set_str(info, "operatingSystem", "linux");
     obj_set_str(info, "kernelVersion", system->release);

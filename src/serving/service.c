@@ -93,6 +93,19 @@ static bool route_must_wait(const json_t *service, const json_t *configuration)
     return false;
 }
 
+/* child_apply, with an Event for a new child. */
+static json_t *apply_child(struct pass *pass, const struct conditions *set, const char *type,
+                           const json_t *want, const char *const *keep, struct err *err)
+{
+    const struct kind *kind = kind_of(want);
+    bool existed = cluster_has(pass->cluster, kind->id, pass->ns, obj_name(want));
+    json_t *child = child_apply(pass, set, type, want, keep, err);
+    if (child && !existed)
+        pass_event(pass, set->object, "Normal", "Created", "Created %s \"%s\"", kind->name,
+                   obj_name(want));
+    return child;
+}
+
 static bool reconcile(struct pass *pass, json_t *service, struct err *err)
 {
     const struct conditions set = {service, dependents, pass->now_ms};
@@ -100,7 +113,7 @@ static bool reconcile(struct pass *pass, json_t *service, struct err *err)
     static const char *const keep[] = {"metadata.annotations." ANNOTATION_ROUTES, NULL};
     json_auto_t *want_configuration = desired_configuration(service);
     json_auto_t *configuration =
-        child_apply(pass, &set, CONFIGURATIONS_READY, want_configuration, keep, err);
+        apply_child(pass, &set, CONFIGURATIONS_READY, want_configuration, keep, err);
     if (!configuration)
         return false;
     follow_configuration(&set, configuration);
@@ -118,7 +131,7 @@ static bool reconcile(struct pass *pass, json_t *service, struct err *err)
     }
 
     json_auto_t *want_route = desired_route(service);
-    json_auto_t *route = child_apply(pass, &set, ROUTES_READY, want_route, NULL, err);
+    json_auto_t *route = apply_child(pass, &set, ROUTES_READY, want_route, NULL, err);
     if (!route)
         return false;
     follow_route(&set, route, configuration);

@@ -199,10 +199,7 @@ static json_t *commit(struct edit *edit, bool remove, struct err *err)
     if (!edit->options->dry_run && !store_edit(edit, buf_slice(&bytes), remove, err))
         return NULL;
 
-    json_t *result = json_deep_copy(edit->next);
-    if (remove)
-        obj_set(result, "metadata.deletionTimestamp", NULL);
-    return result;
+    return json_deep_copy(edit->next);
 }
 
 static bool check_namespace(const struct edit *edit, struct err *err)
@@ -373,7 +370,10 @@ json_t *write_delete(struct cluster *cluster, enum kind_id kind, const char *ns,
     bool held = kind == KIND_NAMESPACE || obj_get(edit.next, "metadata.finalizers");
     if (held)
         mark_deleted(&edit);
-    return commit(&edit, !held, err);
+    json_t *last = commit(&edit, !held, err);
+    if (last && !cluster_has(cluster, kind, ns, name))
+        obj_set(last, "metadata.deletionTimestamp", NULL);
+    return last;
 }
 
 bool write_release(struct local *local, enum kind_id kind, const json_t *object, struct err *err)
