@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "api/admission.h"
+#include "api/upstream.h"
 
 enum {
     ANNOTATIONS_MAX_BYTES = 256 * 1024
@@ -82,6 +83,14 @@ static void check_metadata(struct admission *admission)
     }
 }
 
+static void warn_of_no_effect(struct admission *admission)
+{
+    const struct admit_request *request = admission->request;
+    const char *why = request->warnings ? upstream_no_effect(request->object, request->kind) : NULL;
+    if (why)
+        caution(admission, "%s", why);
+}
+
 static bool run(const struct admit_request *request, bool judge, struct err *err)
 {
     if (!json_is_object(request->object))
@@ -99,6 +108,7 @@ static bool run(const struct admit_request *request, bool judge, struct err *err
         request->kind->set_defaults(&admission);
     if (!request->status && judge) {
         check_metadata(&admission);
+        warn_of_no_effect(&admission);
         if (request->kind->validate)
             request->kind->validate(&admission);
     }

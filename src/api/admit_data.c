@@ -144,6 +144,9 @@ void secret_validate(struct admission *a)
 void knative_serving_validate(struct admission *a)
 {
     struct spot maps = spot_at(&a->root, "spec.config");
+    if (json_object_size(obj_get(a->object, "spec")) > (maps.json ? 1 : 0))
+        caution(a, "Knative Serving is built into knap: of a KnativeServing, only spec.config has "
+                   "an effect");
     obj_each_key(key, maps.json) {
         struct spot data = spot_key(&maps, key);
         scoped(free_drop) char *name =

@@ -331,10 +331,34 @@ const struct column volume_columns[] = {
     {0},
 };
 
+static const char *event_first_time(const json_t *event)
+{
+    return obj_str(event, "firstTimestamp") ?: obj_str(event, "eventTime");
+}
+
+CELL(event_first_seen)
+{
+    return table_age(event_first_time(object), now_ms);
+}
+
 CELL(event_last_seen)
 {
-    return table_age(
-        obj_str(object, "lastTimestamp") ?: obj_str(object, "metadata.creationTimestamp"), now_ms);
+    const char *last =
+        obj_str(object, "series.lastObservedTime") ?: obj_str(object, "lastTimestamp");
+    return table_age(last ?: event_first_time(object), now_ms);
+}
+
+CELL(event_count)
+{
+    return json_integer(obj_int(object, "series.count", obj_int(object, "count", 1)));
+}
+
+CELL(event_source)
+{
+    const char *component =
+        obj_str(object, "source.component") ?: obj_str(object, "reportingComponent");
+    const char *host = obj_str(object, "source.host") ?: obj_str(object, "reportingInstance");
+    return host ? json_sprintf("%s, %s", component ?: "", host) : obj_text(component);
 }
 
 CELL(event_object)
@@ -351,9 +375,12 @@ const struct column event_columns[] = {
     TEXT("Type", "type"),
     TEXT("Reason", "reason"),
     COMPUTED("Object", event_object),
-    TEXT("Source", "source.component", .wide = true),
+    TEXT("Subobject", "involvedObject.fieldPath", .wide = true),
+    COMPUTED("Source", event_source, .wide = true),
     TEXT("Message", "message"),
-    NUMBER("Count", "count", .wide = true),
+    COMPUTED("First Seen", event_first_seen, .wide = true),
+    NUMBER("Count", NULL, .cell = event_count, .wide = true),
+    TEXT("Name", "metadata.name", .wide = true),
     {0},
 };
 
@@ -486,3 +513,24 @@ const struct column image_columns[] = {TEXT("Image", "spec.image"), {0}};
 
 const struct column knative_serving_columns[] = {
     TEXT("Version", "status.version"), READY, REASON, {0}};
+
+const struct column replica_set_columns[] = {
+    NUMBER("Desired", "spec.replicas"),
+    NUMBER("Current", "status.replicas"),
+    NUMBER("Ready", "status.readyReplicas"),
+    AGE,
+    {0},
+};
+
+const struct column subscription_columns[] = {TEXT("Package", "spec.name"),
+                                              TEXT("Source", "spec.source"),
+                                              TEXT("Channel", "spec.channel"),
+                                              {0}};
+
+const struct column service_version_columns[] = {
+    TEXT("Display", "spec.displayName"),
+    TEXT("Version", "spec.version"),
+    TEXT("Replaces", "spec.replaces"),
+    TEXT("Phase", "status.phase"),
+    {0},
+};

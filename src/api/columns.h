@@ -10,7 +10,8 @@ extern const struct column age_columns[], namespace_columns[], node_columns[], p
 
 extern const struct column ready_columns[], url_columns[], service_columns[],
     configuration_columns[], revision_columns[], pod_autoscaler_columns[],
-    serverless_service_columns[], image_columns[], knative_serving_columns[];
+    serverless_service_columns[], image_columns[], knative_serving_columns[], replica_set_columns[],
+    subscription_columns[], service_version_columns[];
 
 /* A new string: how long ago the RFC 3339 time was. */
 json_t *table_age(const char *time, int64_t now_ms);

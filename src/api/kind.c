@@ -2,17 +2,10 @@
 
 #include <assert.h>
 
-#include "api/admission.h"
 #include "api/columns.h"
+#include "api/kind_rows.h"
 #include "api/schema_tables.h"
 
-static const char *const none[] = {NULL};
-
-#define NAMES(name_, singular_, plural_) \
-    .name = (name_), .singular = (singular_), .plural = (plural_)
-#define CORE .group = "", .version = "v1", .api_version = "v1"
-#define GROUP(group_, version_) \
-    .group = (group_), .version = (version_), .api_version = group_ "/" version_
 #define RBAC                                                                              \
     GROUP(RBAC_GROUP, "v1"), .short_names = none, .categories = none, .selectable = none, \
                              .name_rule = NAME_PATH_SEGMENT
@@ -21,7 +14,7 @@ static const char *const none[] = {NULL};
 #define SERVING(version_) CUSTOM("serving.knative.dev", version_, "all", "knative", "serving")
 #define INTERNAL(area) CUSTOM(area ".internal.knative.dev", "v1alpha1", "knative-internal", area)
 
-static const struct kind kinds[KIND_COUNT] = {
+static const struct kind kinds[KIND_FIRST_STORED] = {
     {
         .id = KIND_NAMESPACE,
         CORE,
@@ -346,6 +339,7 @@ static const struct kind kinds[KIND_COUNT] = {
         .short_names = WORDS("kcert"),
         .namespaced = true,
         .has_status = true,
+        .no_effect = NO_EFFECT("Certificate", "no certificate is issued"),
         .schema = certificate_schema,
         .columns = ready_columns,
         .validate = certificate_validate,
@@ -366,6 +360,7 @@ static const struct kind kinds[KIND_COUNT] = {
         .short_names = none,
         .namespaced = true,
         .has_status = true,
+        .no_effect = NO_EFFECT("Image", "an image is pulled when a pod needs it"),
         .schema = image_schema,
         .columns = image_columns,
         .validate = image_validate,
@@ -388,13 +383,22 @@ static const struct kind kinds[KIND_COUNT] = {
 
 const struct kind *kind_get(enum kind_id id)
 {
-    assert(id < KIND_COUNT && kinds[id].id == id);
-    return &kinds[id];
+    assert(id < KIND_COUNT);
+    const struct kind *kind =
+        id < KIND_FIRST_STORED ? &kinds[id] : &stored_kinds[id - KIND_FIRST_STORED];
+    assert(kind->id == id);
+    return kind;
+}
+
+/* NULL after the last. */
+static const struct kind *next(const struct kind *kind)
+{
+    return kind->id + 1 < KIND_COUNT ? kind_get(kind->id + 1) : NULL;
 }
 
 const struct kind *kind_find_resource(const char *group, const char *version, const char *plural)
 {
-    for (const struct kind *kind = kinds; group && kind < kinds + KIND_COUNT; kind++)
+    for (const struct kind *kind = kinds; group && kind; kind = next(kind))
         if (text_eq(kind->plural, plural) && text_eq(kind->group, group) &&
             text_eq(kind->version, version))
             return kind;
@@ -403,7 +407,7 @@ const struct kind *kind_find_resource(const char *group, const char *version, co
 
 const struct kind *kind_find(const char *api_version, const char *name)
 {
-    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+    for (const struct kind *kind = kinds; kind; kind = next(kind))
         if (text_eq(kind->name, name) && text_eq(kind->api_version, api_version))
             return kind;
     return NULL;
@@ -426,7 +430,7 @@ static bool is_called(const struct kind *kind, struct slice name)
 const struct kind *kind_find_typed(const char *text)
 {
     struct slice group = slice_of(text), name = slice_cut(&group, '.');
-    for (const struct kind *kind = kinds; kind < kinds + KIND_COUNT; kind++)
+    for (const struct kind *kind = kinds; kind; kind = next(kind))
         if (is_called(kind, name) &&
             (group.len == 0 || slice_eq_nocase(group, slice_of(kind->group))))
             return kind;

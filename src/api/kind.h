@@ -40,7 +40,30 @@ enum kind_id {
     KIND_CLUSTER_DOMAIN_CLAIM,
     KIND_IMAGE,
     KIND_KNATIVE_SERVING,
+
+    /* Stored, and not acted on. */
+    KIND_RESOURCE_QUOTA,
+    KIND_LIMIT_RANGE,
+    KIND_REPLICA_SET,
+    KIND_STATEFUL_SET,
+    KIND_DAEMON_SET,
+    KIND_JOB,
+    KIND_CRON_JOB,
+    KIND_POD_DISRUPTION_BUDGET,
+    KIND_CORE_INGRESS,
+    KIND_INGRESS_CLASS,
+    KIND_NETWORK_POLICY,
+    KIND_PRIORITY_CLASS,
+    KIND_STORAGE_CLASS,
+    KIND_RUNTIME_CLASS,
+    KIND_MUTATING_WEBHOOKS,
+    KIND_VALIDATING_WEBHOOKS,
+    KIND_CUSTOM_RESOURCE_DEFINITION,
+    KIND_OLM_OPERATOR_GROUP,
+    KIND_OLM_SUBSCRIPTION,
+    KIND_OLM_SERVICE_VERSION,
     KIND_COUNT,
+    KIND_FIRST_STORED = KIND_RESOURCE_QUOTA,
 };
 
 /* What the name of an object must look like. */
@@ -62,11 +85,13 @@ struct kind {
     const char *const *short_names;
     const char *const *categories;
     bool namespaced;
-    bool has_status; /* as a subresource */
-    bool custom;     /* on Kubernetes, a CRD defines it */
+    bool has_status;       /* as a subresource */
+    bool custom;           /* on Kubernetes, a CRD defines it */
+    bool json_only;        /* built in, but its schema has no protobuf tags */
+    const char *no_effect; /* the warning for a client that writes one; NULL if knap acts on it */
     enum name_rule name_rule;
     const struct field *schema;
-    const struct column *columns;  /* after Name */
+    const struct column *columns;  /* see table.h */
     const char *const *selectable; /* field paths, besides metadata.name and metadata.namespace */
 
     /* For admit(). Either may be NULL. */
@@ -74,7 +99,6 @@ struct kind {
     void (*validate)(struct admission *admission);
 };
 
-/* Rows of one group and version are adjacent. */
 const struct kind *kind_get(enum kind_id id);
 
 /* Each gives NULL if there is no such kind, or if an argument is NULL. */

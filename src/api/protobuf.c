@@ -196,7 +196,7 @@ json_t *protobuf_decode(struct slice body, struct err *err)
 
     const char *name = obj_str(object, "kind") ?: "";
     const struct kind *kind = kind_of(object);
-    const struct field *schema = kind && !kind->custom ? kind->schema : NULL;
+    const struct field *schema = kind && !kind->custom && !kind->json_only ? kind->schema : NULL;
     if (!kind)
         schema = message_schema(name);
     if (!schema || envelope.at[3].bytes.len) {

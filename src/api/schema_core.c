@@ -313,7 +313,7 @@ const struct field event_schema[] = {
     {0},
 };
 
-static const struct field pod_template_fields[] = {
+const struct field pod_template_fields[] = {
     OBJECT("metadata", 1, metadata_fields),
     OBJECT("spec", 2, pod_spec_fields),
     {0},

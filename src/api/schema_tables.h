@@ -36,12 +36,19 @@ extern const struct field volume_fields[], host_path_fields[], nfs_fields[], cla
 extern const struct field pod_spec_fields[], node_selector_fields[];
 
 /* schema_core.c */
-extern const struct field namespace_schema[], node_schema[], pod_schema[], core_service_schema[],
-    endpoints_schema[], config_map_schema[], secret_schema[], service_account_schema[],
-    claim_schema[], volume_schema[], event_schema[], deployment_schema[], hpa_schema[];
+extern const struct field pod_template_fields[], namespace_schema[], node_schema[], pod_schema[],
+    core_service_schema[], endpoints_schema[], config_map_schema[], secret_schema[],
+    service_account_schema[], claim_schema[], volume_schema[], event_schema[], deployment_schema[],
+    hpa_schema[];
 
 /* schema_rbac.c */
 extern const struct field role_schema[], cluster_role_schema[], binding_schema[];
+
+/* schema_stored.c */
+extern const struct field any_spec_schema[], any_spec_and_status_schema[], quota_schema[],
+    replica_set_schema[], daemon_set_schema[], stateful_set_schema[], job_schema[],
+    cron_job_schema[], disruption_budget_schema[], core_ingress_schema[], priority_class_schema[],
+    storage_class_schema[], runtime_class_schema[], webhooks_schema[];
 
 /* schema_serving.c */
 extern const struct field revision_spec_fields[], service_schema[], configuration_schema[],

@@ -12,11 +12,27 @@ static json_t *definition(const char *name, const char *type, const char *format
                      "description", "", "priority", wide);
 }
 
+static bool is_name(const struct column *column)
+{
+    return text_eq(column->path, "metadata.name");
+}
+
+static bool name_comes_first(const struct kind *kind)
+{
+    for (const struct column *column = kind->columns; column->name; column++)
+        if (is_name(column))
+            return false;
+    return true;
+}
+
 json_t *table_columns(const struct kind *kind)
 {
-    json_t *columns = json_pack("[o]", definition("Name", "string", "name", false));
+    json_t *columns = json_array();
+    if (name_comes_first(kind))
+        json_array_append_new(columns, definition("Name", "string", "name", false));
     for (const struct column *column = kind->columns; column->name; column++)
-        json_array_append_new(columns, definition(column->name, column->type, "", column->wide));
+        json_array_append_new(columns, definition(column->name, column->type,
+                                                  is_name(column) ? "name" : "", column->wide));
     return columns;
 }
 
@@ -42,7 +58,7 @@ static json_t *cell(const struct column *column, const json_t *object, int64_t n
 /* As on Kubernetes, an empty cell of a custom kind is null, and kubectl shows either as blank. */
 json_t *table_cells(const struct kind *kind, const json_t *object, int64_t now_ms)
 {
-    json_t *cells = json_pack("[s]", obj_name(object));
+    json_t *cells = name_comes_first(kind) ? json_pack("[s]", obj_name(object)) : json_array();
     for (const struct column *column = kind->columns; column->name; column++) {
         json_t *value = cell(column, object, now_ms);
         if (!value && !kind->custom)

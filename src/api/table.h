@@ -1,4 +1,4 @@
-/* table.h: the columns that `kubectl get` shows. The first is always Name. */
+/* table.h: the columns that `kubectl get` shows. Name comes first, unless the kind lists it. */
 #pragma once
 
 #include "api/kind.h"

@@ -1,5 +1,7 @@
 /* log.c: pods/NAME/log, streamed at the client's pace. */
+#include "api/own_pods.h"
 #include "apiserver/apiserver.h"
+#include "apiserver/own_log.h"
 #include "apiserver/verbs.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -69,7 +71,9 @@ static bool parse_query(const struct api_request *request, struct apiserver_log_
 
 void verb_log(struct api_request *request)
 {
-    const struct apiserver_logs *source = &request->options->logs;
+    bool own = own_pod_find(request->ns, request->name);
+    const struct apiserver_logs *source = own ? &own_logs : &request->options->logs;
+    void *arg = own ? request->options->cluster : source->arg;
     struct log_stream *stream = xmalloc(sizeof *stream);
     *stream = (struct log_stream){.request = request, .source = source};
     request->state = stream;
@@ -79,8 +83,7 @@ void verb_log(struct api_request *request)
     struct apiserver_log_query query;
     json_auto_t *pod = verb_find(request, &err);
     if (pod && parse_query(request, &query, &err))
-        stream->log =
-            source->open(source->arg, request->ns, request->name, &query, pump, stream, &err);
+        stream->log = source->open(arg, request->ns, request->name, &query, pump, stream, &err);
     if (!stream->log) {
         if (err.code == ERR_INVALID) /* the request is at fault, not the pod */
             err.code = ERR_MALFORMED;

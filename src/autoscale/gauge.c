@@ -78,6 +78,7 @@ static void decide(struct gauge *gauge)
     struct decider_input input = decider_input(gauge);
     input.stable = average(&gauge->window, gauge->window.size);
     input.panic = average(&gauge->window, decider_panic_window_ms(scaling) / TICK_MS);
+    gauge->stable = input.stable;
     gauge->panic = input.panic;
     decider_decide(&gauge->decider, scaling, &input);
 }

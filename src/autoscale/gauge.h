@@ -35,7 +35,7 @@ struct gauge {
     uint64_t requests_seen;
     int64_t used_until_ms;
     struct window window;
-    double panic; /* the short average at the last decision */
+    double stable, panic; /* the two averages at the last decision */
 };
 
 /* For the object of the pass. */

@@ -3,11 +3,13 @@
 #include "api/condition.h"
 #include "api/object.h"
 #include "api/selector.h"
+#include "api/upstream.h"
 #include "autoscale/deployment.h"
 #include "autoscale/hpa.h"
 #include "autoscale/usage.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cluster/alarm.h"
 #include "cluster/controller.h"
@@ -139,6 +141,8 @@ static bool act(struct pass *pass, json_t *hpa, const json_t *deployment,
     if (verdict.replicas != replicas) {
         obj_set_str(hpa, "status.lastScaleTime", time_format(pass->now_ms).text);
         pass_event(pass, hpa, "Normal", "SuccessfulRescale", "New size: %d", verdict.replicas);
+        log_note("autoscaler", "%s/%s: scaled from %d to %d pods by its HorizontalPodAutoscaler",
+                 pass->ns, obj_name(deployment), replicas, verdict.replicas);
     }
     obj_set(hpa, "status.desiredReplicas", json_integer(verdict.replicas));
     mark(pass, hpa, "AbleToScale", true, "ReadyForNewScale", NULL);
@@ -181,14 +185,15 @@ static bool reconcile(struct pass *pass, json_t *hpa, struct err *err)
             ? pass_get(pass, KIND_DEPLOYMENT, pass->ns, obj_str(hpa, "spec.scaleTargetRef.name"))
             : NULL;
     obj_set(hpa, "status.currentReplicas", json_integer(deployment_replicas(deployment)));
-    if (deployment_replicas(deployment))
+    const char *notice = upstream_notice(upstream_deployment(deployment));
+    if (deployment_replicas(deployment) && !notice)
         return follow_load(pass, hpa, deployment, new_spec, err);
 
     forget(pass);
     obj_set(hpa, "status.desiredReplicas", json_integer(0));
     if (deployment)
         mark(pass, hpa, "ScalingActive", false, "ScalingDisabled",
-             "The Deployment has no replicas; give it one to resume scaling.");
+             notice ?: "The Deployment has no replicas; give it one to resume scaling.");
     else
         mark(pass, hpa, "AbleToScale", false, "FailedGetScale",
              "spec.scaleTargetRef must name a Deployment that exists.");

@@ -7,6 +7,7 @@
 #include "autoscale/deployment.h"
 #include "autoscale/gauge.h"
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "cluster/alarm.h"
@@ -143,6 +144,20 @@ static struct activity_plan plan_replicas(const struct subject *subject, struct 
     return activity_step(&gauge->activity, &setting->scaling, &input);
 }
 
+static void note_decision(const struct subject *subject, const struct gauge *gauge, int32_t to)
+{
+    const struct scaling *scaling = &subject->setting.scaling;
+    int32_t from = deployment_replicas(subject->deployment);
+    if (from != to)
+        log_note("autoscaler",
+                 "%s: scaled from %d to %d pods (%d ready): %s averages %.1f, lately %.1f%s, for a "
+                 "target of %g a pod; the load asks for %d",
+                 subject->key, from, to, subject->setting.ready,
+                 scaling->metric == SCALING_RPS ? "rps" : "concurrency", gauge->stable,
+                 gauge->panic, gauge->decider.panicking ? " (panic)" : "", scaling->target,
+                 gauge->decider.want);
+}
+
 static bool reconcile_kpa(const struct subject *subject, bool poked, struct err *err)
 {
     struct pass *pass = subject->pass;
@@ -153,6 +168,7 @@ static bool reconcile_kpa(const struct subject *subject, bool poked, struct err 
     struct activity_plan plan = plan_replicas(subject, gauge);
     if (!deployment_scale(pass->cluster, subject->deployment, plan.replicas, err))
         return false;
+    note_decision(subject, gauge, plan.replicas);
 
     struct activity activity = gauge->activity;
     if (plan.replicas == 0)

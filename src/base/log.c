@@ -1,11 +1,13 @@
 #include "base/log.h"
 
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log_history.h"
 #include "base/text.h"
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
@@ -22,6 +24,30 @@ bool log_set_level(const char *name)
     return false;
 }
 
+static enum log_channel channel_of(const char *part)
+{
+    if (text_eq(part, "gateway"))
+        return LOG_CHANNEL_GATEWAY;
+    return strstr(part, "autoscaler") ? LOG_CHANNEL_AUTOSCALER : LOG_CHANNEL_OTHER;
+}
+
+static void emit(enum log_level level, bool print, const char *part, const char *text)
+{
+    int64_t now_ns = clock_wall_ns();
+    scoped(buf_fini) struct buf line = {0};
+    buf_printf(&line, "%s %-5s %s: ", time_format(now_ns / 1000000).text, level_names[level], part);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c == 0x7f)
+            buf_printf(&line, "\\x%02x", *c);
+        else
+            buf_add_char(&line, (char)*c);
+    }
+    log_history_add(channel_of(part), now_ns, buf_slice(&line));
+    buf_add_char(&line, '\n');
+    if (print)
+        fd_write_all(STDERR_FILENO, buf_slice(&line)); /* there is nowhere to report a failure */
+}
+
 void log_write(enum log_level level, const char *part, const char *fmt, ...)
 {
     if (level < least_level)
@@ -30,15 +56,27 @@ void log_write(enum log_level level, const char *part, const char *fmt, ...)
     va_start(args, fmt);
     scoped(free_drop) char *text = xvasprintf(fmt, args);
     va_end(args);
+    emit(level, true, part, text);
+}
 
-    scoped(buf_fini) struct buf line = {0};
-    buf_printf(&line, "%s %-5s %s: ", time_format(clock_wall_ms()).text, level_names[level], part);
-    for (const unsigned char *c = (unsigned char *)text; *c; c++) {
-        if (*c < ' ' || *c == 0x7f)
-            buf_printf(&line, "\\x%02x", *c);
-        else
-            buf_add_char(&line, (char)*c);
+void log_note(const char *part, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    scoped(free_drop) char *text = xvasprintf(fmt, args);
+    va_end(args);
+    emit(LOG_LEVEL_INFO, least_level == LOG_LEVEL_DEBUG, part, text);
+}
+
+bool log_budget_take(struct log_budget *budget, int64_t now_ms, uint64_t *skipped)
+{
+    int64_t second = now_ms / 1000, last = budget->second;
+    if (second > last && atomic_compare_exchange_strong(&budget->second, &last, second))
+        budget->taken = 0;
+    if (budget->taken >= LOG_BUDGET_PER_SECOND || budget->taken++ >= LOG_BUDGET_PER_SECOND) {
+        budget->skipped++;
+        return false;
     }
-    buf_add_char(&line, '\n');
-    fd_write_all(STDERR_FILENO, buf_slice(&line)); /* there is nowhere to report a failure */
+    *skipped = atomic_exchange(&budget->skipped, 0);
+    return true;
 }

@@ -11,6 +11,7 @@
 #include "apiserver/apiserver.h"
 #include "autoscale/autoscale.h"
 #include "base/alloc.h"
+#include "base/log_history.h"
 #include "cluster/local.h"
 #include "gateway/gateway.h"
 #include "image/image.h"
@@ -215,6 +216,7 @@ struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_optio
 {
     struct standalone *s = xcalloc(1, sizeof *s);
     s->keeper = options->keeper;
+    log_history_enable();
     pthread_mutex_init(&s->wire_lock, NULL);
     pthread_cond_init(&s->wire_changed, NULL);
     if (open_storage(s, loop, keeper_info(options->keeper), err) &&

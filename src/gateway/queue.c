@@ -13,6 +13,8 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "gateway/demand.h"
 
 enum {
@@ -60,6 +62,7 @@ struct drain_watcher {
 struct hold {
     struct queue *queue;
     bool notice;
+    bool cold; /* a first request waits, and no pod is ready */
     struct list drained;
 };
 
@@ -92,6 +95,8 @@ static void hold_end(struct hold *hold)
     }
     if (notice)
         hooks->on_waiting(hooks->arg, queue->ns, queue->key + strlen(queue->ns) + 1, ready);
+    if (hold->cold)
+        log_note("gateway", "%s: cold start: a request waits, and no pod is ready", queue->key);
 }
 
 /* Declares `hold`, which has the queue's lock to the end of the scope. */
@@ -301,6 +306,11 @@ static bool same_address(const union address *a, const union address *b)
 void queue_pod_ready(struct queue *queue, const char *name, const union address *address)
 {
     HOLD(hold, queue);
+    const struct ticket *first = list_first(&queue->line, struct ticket, link);
+    if (first)
+        log_note("gateway", "%s: pod %s is ready; requests waiting: %u, the first for %lld ms",
+                 queue->key, name, queue->waiting,
+                 (long long)(clock_mono_ms() - first->arrived_us / 1000));
     struct pod *pod = pod_set_find(queue->pods, name);
     if (pod)
         release_watchers(&hold, pod);
@@ -453,7 +463,8 @@ static enum queue_answer stand_in_line(struct hold *hold, struct ticket *ticket,
     }
 
     ticket->queued = true;
-    if (now_us >= queue->next_notice_us || (queue->waiting == 1 && !count_ready(queue))) {
+    hold->cold = queue->waiting == 1 && !count_ready(queue);
+    if (now_us >= queue->next_notice_us || hold->cold) {
         notice_now(hold, now_us);
         return QUEUE_WAIT;
     }

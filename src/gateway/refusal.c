@@ -1,7 +1,11 @@
 #include "gateway/refusal.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/encode.h"
+#include "base/log.h"
 #include "gateway/fields.h"
 
 static bool is_grpc(const struct http_head *request)
@@ -42,12 +46,24 @@ static void send_grpc(struct http_stream *client, int status, const char *reason
     http_stream_close(client);
 }
 
+static void note(int status, const char *reason, const char *sentence)
+{
+    static struct log_budget budget;
+    uint64_t skipped;
+    if (!log_budget_take(&budget, clock_mono_ms(), &skipped))
+        return;
+    if (skipped)
+        log_note("gateway", "refused %" PRIu64 " more requests, which are not listed", skipped);
+    log_note("gateway", "refused a request with %d %s: %s", status, reason, sentence);
+}
+
 void refusal_send(struct http_stream *client, int status, const char *reason, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
     scoped(free_drop) char *sentence = xvasprintf(fmt, args);
     va_end(args);
+    note(status, reason, sentence);
     if (is_grpc(http_stream_head(client))) {
         send_grpc(client, status, reason, sentence);
         return;

@@ -15,7 +15,7 @@ struct node {
     struct network *network;
     struct mailbox *mailbox;
     struct address_text bridge_ip;
-    struct controller *machine, *deployments, *pods, *claims, *services;
+    struct controller *machine, *self, *deployments, *pods, *claims, *services;
 
     struct map plan_parts; /* what plans share, by what it is made from */
     struct map linked;     /* "ns/name" → the controller of an object that uses service links */
@@ -45,7 +45,7 @@ struct pod_record {
 };
 
 /* machine.c: the Node object. */
-extern const struct controller_type machine_controller;
+extern const struct controller_type machine_controller, self_controller;
 bool machine_ensure(struct node *node, struct err *err);
 
 /* planner.c. `owner` is a Deployment or a bare Pod. The pass runs again when anything that the plan

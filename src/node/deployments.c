@@ -2,7 +2,9 @@
  *
  * Each change of a Pod leaves a summary, so that a pass reads no Pod, and a change that the status
  * does not show causes no pass. */
+#include "api/condition.h"
 #include "api/object.h"
+#include "api/upstream.h"
 #include "base/text.h"
 #include "node/control.h"
 #include "node/spec/plan.h"
@@ -47,10 +49,42 @@ static json_t *list_summaries(const struct node *node, const json_t *deployment)
     return list;
 }
 
+static void gone(struct pass *pass)
+{
+    struct node *node = pass->context;
+    engine_set(node->engine, WORKLOAD_DEPLOYMENT, pass->ns, pass->name, NULL, 0);
+    planner_forget(pass);
+}
+
+/* One of upstream's own gets no pod. It counts as available if knap does its work, since install
+ * scripts wait for that. */
+static void stand_in(json_t *deployment, enum upstream_part part, int64_t now_ms)
+{
+    bool built_in = part == UPSTREAM_SERVING;
+    int64_t replicas = built_in ? obj_int(deployment, "spec.replicas", 1) : 0;
+    json_t *status = obj_ensure(deployment, "status");
+    obj_set(status, "observedGeneration", json_integer(obj_generation(deployment)));
+    obj_set(status, "unavailableReplicas", NULL);
+    static const char *const counts[] = {"replicas", "updatedReplicas", "readyReplicas",
+                                         "availableReplicas"};
+    for (size_t i = 0; i < countof(counts); i++)
+        obj_set(status, counts[i], json_integer(replicas));
+    condition_remove(deployment, "Progressing");
+    condition_put(deployment, "Available", built_in ? CONDITION_TRUE : CONDITION_FALSE,
+                  built_in ? REASON_BUILT_IN : REASON_NO_EVENTING, upstream_notice(part), now_ms);
+}
+
 static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
 {
     (void)err;
     struct node *node = pass->context;
+    enum upstream_part part = upstream_deployment(deployment);
+    if (part != UPSTREAM_NONE) {
+        gone(pass);
+        stand_in(deployment, part, pass->now_ms);
+        return true;
+    }
+
     json_auto_t *refusal = NULL;
     json_auto_t *plan = planner_build(pass, deployment, &refusal);
     engine_set(node->engine, WORKLOAD_DEPLOYMENT, pass->ns, pass->name, plan,
@@ -62,13 +96,6 @@ static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
     if (again_ms >= 0)
         pass_requeue_after(pass, again_ms);
     return true;
-}
-
-static void gone(struct pass *pass)
-{
-    struct node *node = pass->context;
-    engine_set(node->engine, WORKLOAD_DEPLOYMENT, pass->ns, pass->name, NULL, 0);
-    planner_forget(pass);
 }
 
 static bool finalize(struct pass *pass, json_t *deployment, struct err *err)

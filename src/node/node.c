@@ -49,6 +49,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     }
     pods_sweep(node);
     node->machine = controller_new(cluster, &machine_controller, node);
+    node->self = controller_new(cluster, &self_controller, node);
     node->claims = controller_new(cluster, &claim_controller, node);
     node->services = controller_new(cluster, &core_service_controller, node);
     node->deployments = controller_new(cluster, &deployment_controller, node);
@@ -61,6 +62,7 @@ static void stop_controllers(struct node *node)
     node->stopping = true;
     map_fini(&node->linked);
     controller_free(take(node->machine));
+    controller_free(take(node->self));
     controller_free(take(node->claims));
     controller_free(take(node->services));
     controller_free(take(node->deployments));

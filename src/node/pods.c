@@ -2,6 +2,7 @@
  * do. A finalizer keeps each object until its containers have stopped. */
 #include "api/condition.h"
 #include "api/object.h"
+#include "api/own_pods.h"
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -53,6 +54,11 @@ static bool is_managed(const json_t *pod)
            obj_label(pod, LABEL_TEMPLATE_HASH);
 }
 
+static bool has_containers(const json_t *pod)
+{
+    return !own_pod_find(obj_namespace(pod), obj_name(pod));
+}
+
 /* Deletes the object without waiting for the finalizer. */
 static void discard(struct node *node, const char *ns, const char *name)
 {
@@ -70,7 +76,7 @@ void pods_sweep(struct node *node)
 {
     json_auto_t *pods = cluster_list(node->cluster, &(struct cluster_query){.kind = KIND_POD});
     obj_each(pod, pods)
-        if (is_managed(pod))
+        if (is_managed(pod) || !has_containers(pod))
             discard(node, obj_namespace(pod), obj_name(pod));
 }
 
@@ -314,6 +320,7 @@ const struct controller_type pod_controller = {
     .name = "node",
     .kind = KIND_POD,
     .reconcile = reconcile,
+    .accepts = has_containers,
     .finalizer = FINALIZER,
     .finalize = finalize,
     .gone = gone,

@@ -26,9 +26,10 @@ struct service_record {
     struct map ports; /* the addresses of `ip` that a socket was asked for */
 };
 
+/* Kourier's release manifest brings the same two, in a namespace of its own. */
 static bool is_gateway(const char *ns, const char *name)
 {
-    return text_eq(ns, INGRESS_NAMESPACE) &&
+    return (text_eq(ns, INGRESS_NAMESPACE) || text_eq(ns, "kourier-system")) &&
            (text_eq(name, "kourier") || text_eq(name, "kourier-internal"));
 }
 

@@ -9,6 +9,8 @@
 
 enum serving_controller {
     SERVING_OPERATOR,
+    SERVING_DEFINITION,
+    SERVING_SUBSCRIPTION,
     SERVING_SERVICE,
     SERVING_CONFIGURATION,
     SERVING_REVISION,
@@ -27,6 +29,8 @@ struct serving {
 };
 
 extern const struct controller_type operator_controller;
+extern const struct controller_type definition_controller;
+extern const struct controller_type subscription_controller;
 extern const struct controller_type service_controller;
 extern const struct controller_type configuration_controller;
 extern const struct controller_type revision_controller;

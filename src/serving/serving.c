@@ -6,6 +6,8 @@
 
 static const struct controller_type *const types[SERVING_CONTROLLER_COUNT] = {
     [SERVING_OPERATOR] = &operator_controller,
+    [SERVING_DEFINITION] = &definition_controller,
+    [SERVING_SUBSCRIPTION] = &subscription_controller,
     [SERVING_SERVICE] = &service_controller,
     [SERVING_CONFIGURATION] = &configuration_controller,
     [SERVING_REVISION] = &revision_controller,
