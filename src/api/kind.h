@@ -82,6 +82,7 @@ struct kind {
     const char *api_version; /* "v1", "apps/v1" */
     const char *name;        /* "Deployment" */
     const char *plural, *singular;
+    const char *description; /* for `kubectl explain`; may be NULL */
     const char *const *short_names;
     const char *const *categories;
     bool namespaced;

@@ -68,6 +68,13 @@ static json_t *describe_type(const struct field *field, bool in_revision)
     return schema;
 }
 
+static json_t *description_of(const struct field *field, bool in_revision)
+{
+    if (!field->description || !field->gate || !in_revision)
+        return obj_text(field->description);
+    return json_sprintf("%s The feature flag is %s.", field->description, feature_key(field->gate));
+}
+
 static json_t *describe_field(const struct field *field, bool in_revision)
 {
     json_t *schema = describe_type(field, in_revision);
@@ -80,7 +87,7 @@ static json_t *describe_field(const struct field *field, bool in_revision)
         obj_set_str(schema, "x-kubernetes-patch-strategy", "merge");
         obj_set_str(schema, "x-kubernetes-patch-merge-key", field->merge_key);
     }
-    obj_set_str(schema, "description", field->description);
+    obj_set(schema, "description", description_of(field, in_revision));
     return schema;
 }
 

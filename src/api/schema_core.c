@@ -109,8 +109,8 @@ static const struct field pod_status_fields[] = {
 
 const struct field pod_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 2, pod_spec_fields),
-    OBJECT("status", 0, pod_status_fields),
+    OBJECT("spec", 2, pod_spec_fields, .description = "What the pod runs. It cannot be changed."),
+    OBJECT("status", 0, pod_status_fields, .description = "Its phase, address and containers."),
     {0},
 };
 
@@ -314,8 +314,9 @@ const struct field event_schema[] = {
 };
 
 const struct field pod_template_fields[] = {
-    OBJECT("metadata", 1, metadata_fields),
-    OBJECT("spec", 2, pod_spec_fields),
+    OBJECT("metadata", 1, metadata_fields,
+           .description = "The labels and annotations of each pod."),
+    OBJECT("spec", 2, pod_spec_fields, .description = "What each pod runs."),
     {0},
 };
 

@@ -4,8 +4,8 @@
 static const struct field status_fields[] = {
     FIELD("observedGeneration", 0, INT64,
           .description = "The generation that this status describes."),
-    OBJECTS("conditions", 0, condition_fields),
-    MAP("annotations", 0, STRING),
+    OBJECTS("conditions", 0, condition_fields, .description = "Whether it works and, if not, why."),
+    MAP("annotations", 0, STRING, .description = "Notes from its controller."),
     {0},
 };
 
@@ -23,31 +23,37 @@ const struct field revision_spec_fields[] = {
 };
 
 static const struct field container_status_fields[] = {
-    FIELD("name", 0, STRING),
+    FIELD("name", 0, STRING, .description = "The container."),
     FIELD("imageDigest", 0, STRING, .description = "The image, with its tag resolved."),
     {0},
 };
 
 static const struct field revision_status_fields[] = {
     INLINE(0, status_fields),
-    FIELD("logUrl", 0, STRING),
-    OBJECTS("containerStatuses", 0, container_status_fields),
-    OBJECTS("initContainerStatuses", 0, container_status_fields),
-    FIELD("actualReplicas", 0, INT32),
-    FIELD("desiredReplicas", 0, INT32),
+    FIELD("logUrl", 0, STRING,
+          .description = "From logging.revision-url-template of config-observability."),
+    OBJECTS("containerStatuses", 0, container_status_fields,
+            .description = "The image that each container runs."),
+    OBJECTS("initContainerStatuses", 0, container_status_fields,
+            .description = "The image that each init container runs."),
+    FIELD("actualReplicas", 0, INT32, .description = "How many pods are ready."),
+    FIELD("desiredReplicas", 0, INT32, .description = "How many pods the autoscaler asks for."),
     {0},
 };
 
 const struct field revision_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 0, revision_spec_fields),
-    OBJECT("status", 0, revision_status_fields),
+    OBJECT("spec", 0, revision_spec_fields,
+           .description = "What its pods run, and the limits on their requests. It never changes."),
+    OBJECT("status", 0, revision_status_fields, .description = "Its readiness, images and pods."),
     {0},
 };
 
 static const struct field template_fields[] = {
-    OBJECT("metadata", 0, metadata_fields),
-    OBJECT("spec", 0, revision_spec_fields),
+    OBJECT("metadata", 0, metadata_fields,
+           .description = "The Revision's name, labels and annotations. Autoscaling is set here."),
+    OBJECT("spec", 0, revision_spec_fields,
+           .description = "What the Revision's pods run, and the limits on their requests."),
     {0},
 };
 
@@ -57,8 +63,10 @@ static const struct field configuration_spec_fields[] = {
 };
 
 static const struct field latest_revision_fields[] = {
-    FIELD("latestCreatedRevisionName", 0, STRING),
-    FIELD("latestReadyRevisionName", 0, STRING),
+    FIELD("latestCreatedRevisionName", 0, STRING,
+          .description = "The Revision of the present template."),
+    FIELD("latestReadyRevisionName", 0, STRING,
+          .description = "The newest Revision that has become ready."),
     {0},
 };
 
@@ -70,17 +78,18 @@ static const struct field configuration_status_fields[] = {
 
 const struct field configuration_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 0, configuration_spec_fields),
-    OBJECT("status", 0, configuration_status_fields),
+    OBJECT("spec", 0, configuration_spec_fields, .description = "The template for Revisions."),
+    OBJECT("status", 0, configuration_status_fields, .description = "Its latest Revisions."),
     {0},
 };
 
 static const struct field traffic_fields[] = {
     FIELD("tag", 0, STRING, .description = "Gives this target a host of its own."),
-    FIELD("revisionName", 0, STRING),
+    FIELD("revisionName", 0, STRING, .description = "Pins the target to this Revision."),
     FIELD("configurationName", 0, STRING,
           .description = "Follows this Configuration's latest ready Revision."),
-    NULLABLE("latestRevision", 0, BOOL),
+    NULLABLE("latestRevision", 0, BOOL,
+             .description = "Whether the target follows the latest ready Revision."),
     NULLABLE("percent", 0, INT64, .description = "The targets' shares add up to 100."),
     FIELD("url", 0, STRING, .description = "Only in a status, and only for a tag."),
     {0},
@@ -92,10 +101,10 @@ static const struct field route_spec_fields[] = {
 };
 
 static const struct field address_fields[] = {
-    FIELD("name", 0, STRING),
-    FIELD("url", 0, STRING),
-    FIELD("CACerts", 0, STRING),
-    FIELD("audience", 0, STRING),
+    FIELD("name", 0, STRING, .description = "Tells one address from another."),
+    FIELD("url", 0, STRING, .description = "The cluster-local URL."),
+    FIELD("CACerts", 0, STRING, .description = "The authorities to trust for it, in PEM form."),
+    FIELD("audience", 0, STRING, .description = "The audience that a token for it must have."),
     {0},
 };
 
@@ -114,8 +123,9 @@ static const struct field route_status_fields[] = {
 
 const struct field route_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 0, route_spec_fields),
-    OBJECT("status", 0, route_status_fields),
+    OBJECT("spec", 0, route_spec_fields, .description = "The split that is wanted."),
+    OBJECT("status", 0, route_status_fields,
+           .description = "Its URL, and the split that is in force."),
     {0},
 };
 
@@ -133,36 +143,42 @@ static const struct field service_status_fields[] = {
 
 const struct field service_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 0, service_spec_fields),
-    OBJECT("status", 0, service_status_fields),
+    OBJECT("spec", 0, service_spec_fields,
+           .description = "What to run, and how to divide requests."),
+    OBJECT("status", 0, service_status_fields,
+           .description =
+               "Its URL, readiness and latest Revisions, and the split that is in force."),
     {0},
 };
 
 static const struct field reference_fields[] = {
-    FIELD("apiVersion", 0, STRING),
-    FIELD("kind", 0, STRING),
-    FIELD("name", 0, STRING),
-    FIELD("namespace", 0, STRING),
-    FIELD("group", 0, STRING),
-    FIELD("address", 0, STRING),
+    FIELD("apiVersion", 0, STRING,
+          .description = "The target's API version, such as serving.knative.dev/v1."),
+    FIELD("kind", 0, STRING, .description = "The target's kind, such as Service."),
+    FIELD("name", 0, STRING, .description = "The target's name."),
+    FIELD("namespace", 0, STRING, .description = "Must be the DomainMapping's own."),
+    FIELD("group", 0, STRING, .description = "The target's API group."),
+    FIELD("address", 0, STRING, .description = "Which of the target's addresses is meant."),
     {0},
 };
 
 static const struct field mapping_tls_fields[] = {
-    FIELD("secretName", 0, STRING),
+    FIELD("secretName", 0, STRING, .description = "A Secret of the type kubernetes.io/tls."),
     {0},
 };
 
 static const struct field domain_mapping_spec_fields[] = {
     OBJECT("ref", 0, reference_fields, .description = "What the domain leads to."),
-    NULLABLE("tls", 0, OBJECT, .fields = mapping_tls_fields),
+    NULLABLE("tls", 0, OBJECT, .fields = mapping_tls_fields,
+             .description = "The host's certificate. Stored only: the gateway speaks plain HTTP."),
     {0},
 };
 
 const struct field domain_mapping_schema[] = {
     INLINE(0, object_head_fields),
-    OBJECT("spec", 0, domain_mapping_spec_fields),
-    OBJECT("status", 0, addressable_status_fields),
+    OBJECT("spec", 0, domain_mapping_spec_fields,
+           .description = "The target of the host that is this object's name."),
+    OBJECT("status", 0, addressable_status_fields, .description = "Its URL and readiness."),
     {0},
 };
 

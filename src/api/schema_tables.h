@@ -32,6 +32,10 @@ const struct field *message_schema(const char *kind);
 extern const struct field volume_fields[], host_path_fields[], nfs_fields[], claim_spec_fields[],
     field_selector_fields[], resource_selector_fields[];
 
+/* schema_container.c */
+extern const struct field container_fields[], name_value_fields[], selinux_fields[],
+    profile_fields[];
+
 /* schema_pod.c */
 extern const struct field pod_spec_fields[], node_selector_fields[];
 

@@ -33,6 +33,7 @@ static void add_kind(json_t *document, const struct kind *kind, const char *base
     scoped(free_drop) char *name =
         xasprintf("%s.%s.%s", *kind->group ? kind->group : "core", kind->version, kind->name);
     json_t *schema = schema_openapi(kind->schema);
+    obj_set_str(schema, "description", kind->description ?: kind->no_effect);
     json_object_set_new(schema, extension, json_pack("[O]", identity));
     json_object_set_new(obj_ensure(document, "components.schemas"), name, schema);
 }

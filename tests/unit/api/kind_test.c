@@ -32,8 +32,27 @@ static void test_openapi(void **state)
     assert_string_equal(obj_str(pod, CONTAINERS ".x-kubernetes-patch-merge-key"), "name");
     assert_non_null(obj_get(pod, CONTAINERS ".items.properties.lifecycle"));
     assert_null(obj_get(revision, CONTAINERS ".items.properties.lifecycle"));
-    unit_assert_json(obj_get(revision, "properties.spec.properties.nodeSelector"),
-                     "{type: object, additionalProperties: {type: string}}");
+    unit_assert_json(
+        obj_get(revision, "properties.spec.properties.nodeSelector"),
+        "{type: object, additionalProperties: {type: string}, description: 'Labels that the Node "
+        "must have. The feature flag is kubernetes.podspec-nodeselector.'}");
+}
+
+static void assert_described(const struct field *fields)
+{
+    for (const struct field *field = fields; field && field->name; field++) {
+        if (!field->description && !(field->flags & FIELD_INLINE))
+            fail_msg("%s has no description", field->name);
+        assert_described(field->fields);
+    }
+}
+
+static void test_descriptions(void **state)
+{
+    for (enum kind_id id = KIND_SERVICE; id <= KIND_DOMAIN_MAPPING; id++) {
+        assert_non_null(kind_get(id)->description);
+        assert_described(kind_get(id)->schema);
+    }
 }
 
 static void test_cells(void **state)
@@ -85,6 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lookups),
         cmocka_unit_test(test_openapi),
+        cmocka_unit_test(test_descriptions),
         cmocka_unit_test(test_cells),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
