@@ -3,8 +3,11 @@
  * Each change of a Pod leaves a summary, so that a pass reads no Pod, and a change that the status
  * does not show causes no pass. */
 #include "api/condition.h"
+#include "api/keys.h"
+#include "api/names.h"
 #include "api/object.h"
 #include "api/upstream.h"
+#include "base/alloc.h"
 #include "base/text.h"
 #include "node/control.h"
 #include "node/spec/plan.h"
@@ -74,9 +77,32 @@ static void stand_in(json_t *deployment, enum upstream_part part, int64_t now_ms
                   built_in ? REASON_BUILT_IN : REASON_NO_EVENTING, upstream_notice(part), now_ms);
 }
 
+/* helm 3 and `kubectl describe` judge a Deployment by the ReplicaSet of its template, so one is
+ * kept as a record. It controls nothing, and a revision is spared it. */
+static bool mirror(struct pass *pass, const json_t *deployment, const json_t *pods,
+                   const char *hash, struct err *err)
+{
+    scoped(free_drop) char *suffix = xasprintf("-%s", hash);
+    json_auto_t *want = obj_new(KIND_REPLICA_SET, pass->ns, child_name(pass->name, suffix).text);
+    json_t *template = json_deep_copy(obj_get(deployment, "spec.template"));
+    obj_set_label(template, LABEL_TEMPLATE_HASH, hash);
+    obj_set(want, "metadata.labels", json_deep_copy(obj_labels(template)));
+    obj_set(want, "spec",
+            json_pack("{s:O*, s:o*, s:o}", "replicas", obj_get(deployment, "spec.replicas"),
+                      "selector", json_deep_copy(obj_get(deployment, "spec.selector")), "template",
+                      template));
+    obj_set_str(want, "spec.selector.matchLabels." LABEL_TEMPLATE_HASH, hash);
+    json_auto_t *set = pass_apply_child(pass, deployment, KIND_REPLICA_SET, want, NULL, err);
+    if (!set)
+        return false;
+    obj_set(set, "status", rollout_template_status(deployment, pods, hash, pass->now_ms));
+    obj_set(set, "status.observedGeneration", json_integer(obj_generation(set)));
+    json_auto_t *stored = cluster_update_status(pass->cluster, KIND_REPLICA_SET, set, NULL, err);
+    return stored && pass_prune_children(pass, deployment, KIND_REPLICA_SET, err);
+}
+
 static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
 {
-    (void)err;
     struct node *node = pass->context;
     enum upstream_part part = upstream_deployment(deployment);
     if (part != UPSTREAM_NONE) {
@@ -95,7 +121,7 @@ static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
     int64_t again_ms = rollout_update_status(deployment, pods, hash.text, refusal, pass->now_ms);
     if (again_ms >= 0)
         pass_requeue_after(pass, again_ms);
-    return true;
+    return obj_label(deployment, LABEL_REVISION) || mirror(pass, deployment, pods, hash.text, err);
 }
 
 static bool finalize(struct pass *pass, json_t *deployment, struct err *err)

@@ -215,3 +215,24 @@ def test_event_columns(ns):
     assert row.split() == "<unknown> Normal Why pod/p m".split()
     head = ns.kubectl("get", "events", "-o", "wide").stdout.splitlines()[0]
     assert head.split()[5:] == "SUBOBJECT SOURCE MESSAGE FIRST SEEN COUNT NAME".split()
+
+
+def test_explain(knap):
+    assert "scales with its requests" in knap.kubectl("explain", "ksvc").stdout
+    text = knap.kubectl("explain", "ksvc.spec.template.spec.containers.readinessProbe").stdout
+    assert "only while this passes" in text and "<no description>" not in text
+
+
+def test_helm_3_waits_for_a_chart_of_ordinary_kinds(knap, ns, tmp_path):
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
+    for version in ("1", "2"):
+        web = deployment("web")
+        web["spec"]["template"]["metadata"]["annotations"] = {"version": version}
+        (tmp_path / "templates/all.yaml").write_text(yaml.dump_all([
+            web, typed("networking.k8s.io/v1", "NetworkPolicy", "web", spec={"podSelector": {}})]))
+        done = knap.run("helm3", "upgrade", "--install", "web", tmp_path, "-n", ns.name, "--wait",
+                        "--timeout=60s")
+        assert version == "2" or "blocks no traffic" in done.stderr
+        record, = ns.list("replicasets")
+        assert record["spec"]["template"]["metadata"]["annotations"] == {"version": version}

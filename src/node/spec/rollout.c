@@ -63,7 +63,7 @@ struct rollout_step rollout_step(const json_t *strategy, int replicas, struct ro
 }
 
 struct tally {
-    int64_t replicas, updated, ready, available, updated_available;
+    int64_t replicas, updated, ready, available, updated_ready, updated_available;
     int64_t next_change_ms;
 };
 
@@ -103,6 +103,7 @@ static struct tally count_pods(const json_t *deployment, const json_t *pods, con
         tally.updated += updated;
         tally.ready += ready;
         tally.available += ready && wait_ms <= 0;
+        tally.updated_ready += updated && ready;
         tally.updated_available += updated && ready && wait_ms <= 0;
         if (ready && wait_ms > 0)
             wish(&tally, wait_ms);
@@ -208,4 +209,15 @@ int64_t rollout_update_status(json_t *deployment, const json_t *pods, const char
     set_count(deployment, "status.availableReplicas", tally.available);
     set_count(deployment, "status.unavailableReplicas", wanted - tally.available);
     return tally.next_change_ms;
+}
+
+json_t *rollout_template_status(const json_t *deployment, const json_t *pods, const char *hash,
+                                int64_t now_ms)
+{
+    struct tally tally = count_pods(deployment, pods, hash, now_ms);
+    json_t *status = json_object();
+    obj_set(status, "replicas", json_integer(tally.updated));
+    set_count(status, "readyReplicas", tally.updated_ready);
+    set_count(status, "availableReplicas", tally.updated_available);
+    return status;
 }

@@ -29,3 +29,7 @@ json_t *rollout_pod_summary(const json_t *pod);
  * the status would change by itself, or -1. */
 int64_t rollout_update_status(json_t *deployment, const json_t *pods, const char *hash,
                               const json_t *refusal, int64_t now_ms);
+
+/* A new object: the counts in the status of a ReplicaSet, for the pods that have this hash. */
+json_t *rollout_template_status(const json_t *deployment, const json_t *pods, const char *hash,
+                                int64_t now_ms);
