@@ -6,6 +6,7 @@
 #include "autoscale/pod_autoscaler.h"
 #include "autoscale/serverless.h"
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/map.h"
 
 struct autoscale {
@@ -46,6 +47,7 @@ struct autoscale *autoscale_new(struct cluster *cluster, const struct autoscale_
     pthread_mutex_init(&autoscale->lock, NULL);
     uv_async_init(cluster_loop(cluster), &autoscale->poked, on_poked);
     autoscale->poked.data = autoscale;
+    log_note("autoscaler", "started");
     return autoscale;
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "cluster/cluster.h"
 #include "gateway/drain.h"
 #include "gateway/queue.h"
@@ -97,6 +98,7 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
                    .lock = PTHREAD_MUTEX_INITIALIZER},
         .routes = routes_new(),
     };
+    log_note("gateway", "started with %u loops", gateway->queues.loops);
     gateway->backends = backends_new(cluster, &gateway->queues);
     struct reconciler_options reconciler = {
         .routes = gateway->routes,

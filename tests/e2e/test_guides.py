@@ -1,10 +1,14 @@
-"""The Serving manifests of published guides to Knative, in their order, with the test app's image.
+"""The manifests and commands of published guides to Knative, in their order, with the test app's
+image. Left out are Eventing's kinds, and commands that download: test_installs.py stands in.
 
 The guides are other people's work and are not part of the project. They are read from the folder
 that $KNAP_GUIDES names.
 """
 import os
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,12 +21,30 @@ from harness.namespace import condition, service
 
 GUIDES = Path(os.environ.get("KNAP_GUIDES", REPO.parent / "shared/guides"))
 MANIFEST = re.compile(r"^apiVersion: .*\n(?:(?:[ \t].*|(?:kind|metadata|spec|data):.*|)\n)+", re.M)
-KINDS = {"Service", "DomainMapping", "KnativeServing", "ConfigMap"}
+COMMAND = re.compile(r"^(?:kubectl|oc|curl) (?:.*\\\n)*.*", re.M)
+EDIT = re.compile(r"^data:\n(?: .*\n)+", re.M)
+KINDS = {"Service", "DomainMapping", "KnativeServing", "ConfigMap", "Namespace", "OperatorGroup",
+         "Subscription"}
+EDITOR = """import sys, yaml
+obj = yaml.safe_load(open(sys.argv[2]))
+obj.setdefault("data", {}).update(yaml.safe_load(sys.argv[1])["data"])
+yaml.dump(obj, open(sys.argv[2], "w"))
+"""
+# What a command with these words has to print.
+OUTPUT = {
+    "get csv": "Succeeded", "get knativeserving": "True", "get pods -n knative-serving": "1/1",
+    "get pods -n knative-eventing": "^$", "get ksvc": "hello-app|my-app", "curl ": "^Hello ",
+    "app=activator": "gateway: ", "app=autoscaler": "autoscaler: ", " edit ": "edited",
+}
 
 
-def manifests(guide):
-    found = map(yaml.safe_load, MANIFEST.findall(guide.read_text() + "\n"))
-    return [obj for obj in found if obj["kind"] in KINDS]
+def steps(guide):
+    """Each manifest and each command, with the text that follows it."""
+    text = guide.read_text() + "\n"
+    found = [(m, yaml.safe_load(m[0])) for m in MANIFEST.finditer(text)]
+    found = [(m, obj) for m, obj in found if obj["kind"] in KINDS]
+    found += [(m, m[0]) for m in COMMAND.finditer(text) if "https://" not in m[0]]
+    return [(step, text[m.end():]) for m, step in sorted(found, key=lambda pair: pair[0].start())]
 
 
 def ensure(ns, kind, name, **fields):
@@ -94,23 +116,50 @@ def check_settings(ns, obj):
         assert data.items() <= stored.items()
 
 
+def check_manifest(knap, obj):
+    name = obj["metadata"]["name"]
+    ns = knap.namespace(obj["metadata"].get("namespace", "default"))
+    ensure(ns, "Namespace", ns.name)
+    apply(ns, obj, "--dry-run=server")
+    if obj["kind"] == "Service":
+        check_service(ns, obj)
+    elif obj["kind"] == "KnativeServing":
+        check_settings(ns, obj)
+    else:
+        apply(ns, obj)
+    if obj["kind"] == "DomainMapping":
+        assert_answers(ns, ns.wait("domainmappings", name)["status"]["url"])
+
+
+def check_command(knap, command, last_manifest, following):
+    if command.endswith(" -w"):
+        with subprocess.Popen(["timeout", "60", *command.split()], env=knap.env, text=True,
+                              stdout=subprocess.PIPE) as watch:
+            heading = watch.stdout.readline()
+            watch.terminate()
+        assert heading.startswith("NAME"), command
+        return
+    if file := re.search(r"apply -f ([\w-]+\.yaml)", command):
+        (knap.folder / file[1]).write_text(yaml.dump(last_manifest))
+    if " edit " in command:
+        knap.env["KUBE_EDITOR"] = shlex.join([sys.executable, "-c", EDITOR,
+                                              EDIT.search(following)[0]])
+    output = knap.run("env", "-C", knap.folder, "no_proxy=*", "bash", "-o", "pipefail", "-c",
+                      command).stdout
+    wanted = next((pattern for words, pattern in OUTPUT.items() if words in command), r"\S")
+    assert re.search(wanted, output), (command, output)
+
+
+# The fifth guide has neither manifests nor commands.
 @pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_guide(own_knap, number):
     if not GUIDES.is_dir():
         pytest.skip(f"the guides are not at {GUIDES}")
-    knap = own_knap()
-    objects = manifests(next(GUIDES.glob(f"{number}-*")))
-    assert any(obj["kind"] == "Service" for obj in objects)
-    for obj in objects:
-        name = obj["metadata"]["name"]
-        ns = knap.namespace(obj["metadata"].get("namespace", "default"))
-        ensure(ns, "Namespace", ns.name)
-        apply(ns, obj, "--dry-run=server")
-        if obj["kind"] == "Service":
-            check_service(ns, obj)
-        elif obj["kind"] == "KnativeServing":
-            check_settings(ns, obj)
+    knap, manifests = own_knap(), [None]
+    for step, following in steps(next(GUIDES.glob(f"{number}-*"))):
+        if isinstance(step, str):
+            check_command(knap, step, manifests[-1], following)
         else:
-            apply(ns, obj)
-        if obj["kind"] == "DomainMapping":
-            assert_answers(ns, ns.wait("domainmappings", name)["status"]["url"])
+            check_manifest(knap, step)
+            manifests.append(step)
+    assert any(obj["kind"] == "Service" for obj in manifests[1:])
