@@ -163,8 +163,20 @@ static json_t *pod_status(const struct pod *pod)
     return status;
 }
 
+/* The pods that stay are reported before one that leaves, so that the objects never show a roll-out
+ * with fewer ready pods than it had. */
+static void report_staying(struct engine *engine)
+{
+    list_foreach(pod, &engine->changed, struct pod, changed) {
+        if (!pod->stopping)
+            report_now(pod, false);
+    }
+}
+
 void report_now(struct pod *pod, bool gone)
 {
+    if (gone)
+        report_staying(pod->engine);
     list_remove(&pod->changed);
     json_t *report =
         json_pack("{s:s, s:s, s:s, s:o, s:o*, s:o*, s:b, s:b, s:b}", "namespace",
@@ -207,6 +219,7 @@ void report_event(struct pod *pod, const char *type, const char *reason, const c
 void reports_flush(void *arg)
 {
     struct engine *engine = arg;
+    report_staying(engine);
     list_foreach(pod, &engine->changed, struct pod, changed)
         report_now(pod, false);
 }
