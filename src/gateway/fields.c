@@ -5,7 +5,6 @@ const struct slice field_names[FIELD_ROLE_COUNT] = {
     [FIELD_FORWARDED_FOR] = SLICE_INIT("X-Forwarded-For"),
     [FIELD_FORWARDED_HOST] = SLICE_INIT("X-Forwarded-Host"),
     [FIELD_FORWARDED_PROTO] = SLICE_INIT("X-Forwarded-Proto"),
-    [FIELD_TRACEPARENT] = SLICE_INIT("traceparent"),
     [FIELD_USER_AGENT] = SLICE_INIT("User-Agent"),
     [FIELD_KUBELET_PROBE] = SLICE_INIT("K-Kubelet-Probe"),
     [FIELD_NETWORK_PROBE] = SLICE_INIT("K-Network-Probe"),

@@ -1,7 +1,6 @@
 #include "gateway/forward.h"
 
 #include "base/alloc.h"
-#include "gateway/dice.h"
 #include "gateway/fields.h"
 
 static void add(struct forward *forward, struct slice name, struct slice value)
@@ -90,24 +89,6 @@ static struct slice make_forwarded(struct buf *out, struct slice chain, struct s
     return buf_slice(out);
 }
 
-static char *write_random_hex(char *out)
-{
-    uint64_t bits = dice_roll() ?: 1; /* an id of zeros is invalid */
-    for (int i = 0; i < 16; i++, bits >>= 4)
-        *out++ = "0123456789abcdef"[bits & 15];
-    return out;
-}
-
-/* W3C Trace Context. It is marked as sampled, since an app that follows its parent's choice, as
- * OpenTelemetry does by default, would otherwise record nothing. */
-static struct slice make_traceparent(char *out)
-{
-    char *end = write_random_hex(write_random_hex(mempcpy(out, "00-", 3)));
-    *end++ = '-';
-    end = mempcpy(write_random_hex(end), "-01", 3);
-    return (struct slice){out, end - out};
-}
-
 /* Whether a step of the route from `step` on sets this field. */
 static bool is_replaced(const struct route *route, size_t step, struct slice name)
 {
@@ -155,8 +136,6 @@ static void add_own(struct forward *forward, struct slice *seen, struct slice au
         add(forward, field_names[FIELD_FORWARDED],
             make_forwarded(&forward->forwarded, chain, seen[FIELD_FORWARDED_HOST],
                            seen[FIELD_FORWARDED_PROTO]));
-    if (!seen[FIELD_TRACEPARENT].len)
-        add(forward, field_names[FIELD_TRACEPARENT], make_traceparent(forward->traceparent));
 }
 
 struct http_head forward_head(struct forward *forward, const struct http_head *request,

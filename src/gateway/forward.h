@@ -10,7 +10,6 @@ struct forward {
     struct http_field *fields;
     size_t count, capacity;
     struct buf chain, forwarded;
-    char traceparent[sizeof "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"];
 };
 
 /* The result borrows from all of the arguments, and lasts until the next call. */

@@ -59,7 +59,7 @@ def test_headers_and_hosts(knap, ns):
     assert head["X-Forwarded-Proto"] == "http"
     assert head["Forwarded"] == f'for=127.0.0.1;host="{head["Host"]}";proto=http'
     assert head["K-Proxy-Request"] == "activator"
-    assert re.fullmatch("00-[0-9a-f]{32}-[0-9a-f]{16}-01", head["traceparent"])
+    assert "traceparent" not in head
     assert head["X-Mine"] == "a  b"
 
     # curl sends no Accept-Encoding, and here speaks HTTP/2 to an app that does not.

@@ -1,7 +1,5 @@
 #include "unit.h"
 
-#include <regex.h>
-
 #include "base/text.h"
 #include "gateway/forward.h"
 
@@ -76,6 +74,7 @@ static void test_fields(void **state)
         {"A: client", "A", "route|", .added = {"A: mapping", "a: route"}},
         {"", "X-Forwarded-Proto", "https|", .added = {"X-Forwarded-Proto: https"}},
         {"Traceparent: theirs", "traceparent", "theirs|"},
+        {"", "traceparent", ""},
     };
     scoped(forward_fini) struct forward forward = {0};
     for (size_t i = 0; i < countof(rows); i++) {
@@ -85,24 +84,10 @@ static void test_fields(void **state)
     }
 }
 
-static void test_each_request_starts_its_own_trace(void **state)
-{
-    static const struct row row = {"", "traceparent"};
-    scoped(forward_fini) struct forward forward = {0};
-    scoped(free_drop) char *first = values_at_app(&forward, &row);
-    scoped(free_drop) char *second = values_at_app(&forward, &row);
-    regex_t form;
-    regcomp(&form, "^00-[0-9a-f]{32}-[0-9a-f]{16}-01[|]$", REG_EXTENDED | REG_NOSUB);
-    assert_int_equal(regexec(&form, first, 0, NULL, 0), 0);
-    regfree(&form);
-    assert_string_not_equal(first, second);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_fields),
-        cmocka_unit_test(test_each_request_starts_its_own_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
