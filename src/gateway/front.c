@@ -56,6 +56,16 @@ static void answer_network_probe(struct http_stream *client, struct slice kind, 
                      "K-Network-Probe must be probe, queue or activator.");
 }
 
+/* A proxy in front of knap may have ended the TLS, and would be redirected for ever. A client that
+ * lies here only gives up its own privacy. */
+static bool came_by_https(const struct http_stream *client)
+{
+    struct slice schemes =
+        http_fields_get(http_stream_head(client)->fields, field_names[FIELD_FORWARDED_PROTO]);
+    return http_stream_secure(client) ||
+           slice_eq_nocase(slice_trim(slice_cut(&schemes, ',')), SLICE("https"));
+}
+
 static void redirect_to_https(struct http_stream *client, struct slice host, struct slice target)
 {
     if (!slice_has_prefix(target, SLICE("/")))
@@ -70,7 +80,7 @@ bool front_admit(const struct routes *routes, struct http_stream *client, bool i
     const struct http_head *request = http_stream_head(client);
     struct probe probe = probe_of(request);
     enum routes_found found = routes_find(routes, request, internal, route);
-    bool redirect = found == ROUTES_FOUND && route->https_only && !http_stream_secure(client);
+    bool redirect = found == ROUTES_FOUND && route->https_only && !came_by_https(client);
     if (found == ROUTES_FOUND && !probe.kubelet && !probe.network.len && !redirect)
         return true;
 

@@ -84,6 +84,16 @@ def test_headers_and_hosts(knap, ns):
     assert answer.startswith("HTTP/1.1 400") and "Knap-Reason: " in answer
 
 
+def test_a_redirect_to_https_ends_at_the_proxy_in_front(ns):
+    ns.deploy("app")
+    ns.patch("ksvc", "app",
+             {"metadata": {"annotations": {"networking.knative.dev/http-protocol": "redirected"}}})
+    until(lambda: ns.request("app").status == 301, "the redirect")
+    assert ns.request("app", "/a?b").headers["Location"] == f"https://{ns.host('app')}/a?b"
+    for schemes, status in ("https", 200), ("https, http", 200), ("http", 301):
+        assert ns.request("app", headers={"X-Forwarded-Proto": schemes}).status == status
+
+
 def test_probes_never_reach_the_app(ns):
     ns.deploy("app")
     assert ns.request("app", "/count", headers={"User-Agent": "kube-probe/1.34"}).status == 200
