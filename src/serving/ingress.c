@@ -64,8 +64,9 @@ static json_t *path_for_tag(const char *ns, const struct ingress_plan *plan, con
     return json_pack("{s:o}", "splits", splits);
 }
 
+/* A header cannot lead from a `public` host to a tag that is cluster-local. */
 static json_t *paths_for_host(const char *ns, const struct ingress_plan *plan, const char *tag,
-                              bool by_header)
+                              bool by_header, bool public)
 {
     json_t *paths = json_array(), *own = path_for_tag(ns, plan, tag);
     if (by_header && *tag) {
@@ -73,7 +74,10 @@ static json_t *paths_for_host(const char *ns, const struct ingress_plan *plan, c
     } else if (by_header) {
         obj_set_str(own, "appendHeaders.Knative-Serving-Default-Route", "true");
         for (size_t i = 1; i < json_array_size(plan->hosts); i++) {
-            const char *other = obj_str(json_array_get(plan->hosts, i), "tag");
+            const json_t *host = json_array_get(plan->hosts, i);
+            if (public && !obj_get(host, "external"))
+                continue;
+            const char *other = obj_str(host, "tag");
             json_t *path = path_for_tag(ns, plan, other);
             obj_set_str(path, "headers." HEADER_TAG ".exact", other);
             json_array_append_new(paths, path);
@@ -98,18 +102,18 @@ json_t *ingress_for_route(const json_t *route, const struct config *config,
     obj_set_label(ingress, LABEL_ROUTE_NAMESPACE, ns);
     annotate_json(ingress, ANNOTATION_ROLLOUT, plan->rollout);
 
+    bool by_header = config->features.on[FEATURE_TAG_HEADER_ROUTING];
     json_auto_t *tag_hosts = json_object();
     obj_each(host, plan->hosts) {
         const char *tag = obj_str(host, "tag"), *name = obj_str(host, "name");
         const char *local = obj_str(host, "local"), *external = obj_str(host, "external");
-        json_auto_t *paths =
-            paths_for_host(ns, plan, tag, config->features.on[FEATURE_TAG_HEADER_ROUTING]);
         add_rule(ingress, "ClusterLocal",
                  json_pack("[o, o, s]", json_sprintf("%s.%s", name, ns),
                            json_sprintf("%s.%s.svc", name, ns), local),
-                 json_deep_copy(paths));
+                 paths_for_host(ns, plan, tag, by_header, false));
         if (external)
-            add_rule(ingress, "ExternalIP", json_pack("[s]", external), take(paths));
+            add_rule(ingress, "ExternalIP", json_pack("[s]", external),
+                     paths_for_host(ns, plan, tag, by_header, true));
         if (*tag)
             json_object_set_new(tag_hosts, tag, json_pack("[s, s*]", local, external));
     }

@@ -231,6 +231,13 @@ def test_tag_headers_and_a_drain(own_knap):
     head = head_at_app(ns, "app", headers={"Knative-Serving-Tag": "unknown"})
     assert head["Knative-Serving-Default-Route"] == "true"
 
+    ns.patch("services", "next-app",
+             {"metadata": {"labels": {"networking.knative.dev/visibility": "cluster-local"}}})
+    until(lambda: ns.request("next-app").status == 404, "the tag to be hidden")
+    tagged = {"Knative-Serving-Tag": "next"}
+    assert "old" in ns.request("app", headers=tagged).text
+    assert "new" in knap.request("app.default", headers=tagged, internal=True).text
+
     with contextlib.closing(knap.connect()) as idle, held(ns, "app"):
         idle.request("GET", "/", headers={"Host": ns.host("app")})
         idle.getresponse().read()
