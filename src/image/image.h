@@ -23,6 +23,11 @@ enum {
     IMAGE_DIGEST_SIZE = sizeof "sha256:" + 64
 };
 
+static inline bool image_error_may_pass(const struct err *err)
+{
+    return err->code == ERR_UNAVAILABLE || err->code == ERR_SYSTEM;
+}
+
 struct image_layer {
     char digest[IMAGE_DIGEST_SIZE];  /* of the blob, for image_store_open_blob */
     char diff_id[IMAGE_DIGEST_SIZE]; /* of the tar archive in it, for layer_unpack */

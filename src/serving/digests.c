@@ -182,8 +182,7 @@ static void on_resolved(void *arg, const char *pinned, const struct err *err)
     buf_printf(&cause, "Unable to fetch image \"%s\": %s", job->image, err->message);
     obj_each(name, obj_get(job->inputs, "absent"))
         buf_printf(&cause, "; the pull Secret \"%s\" does not exist", json_string_value(name));
-    bool passing = err->code == ERR_UNAVAILABLE || err->code == ERR_SYSTEM;
-    job_fail(job, passing ? DIGESTS_DELAYED : DIGESTS_MISSING, buf_take(&cause));
+    job_fail(job, image_error_may_pass(err) ? DIGESTS_DELAYED : DIGESTS_MISSING, buf_take(&cause));
 }
 
 static void add_secrets(struct pass *pass, json_t *inputs, const json_t *references)

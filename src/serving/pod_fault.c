@@ -4,6 +4,7 @@
 
 #include "api/condition.h"
 #include "api/object.h"
+#include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -18,14 +19,6 @@ static printf_like(4, 5) void offer(struct pod_fault *fault, enum pod_fault_kind
     va_start(args, fmt);
     *fault = (struct pod_fault){kind, xstrdup(reason), xvasprintf(fmt, args)};
     va_end(args);
-}
-
-static bool mentions(const char *message, const char *const *phrases)
-{
-    for (; *phrases; phrases++)
-        if (strcasestr(message, *phrases))
-            return true;
-    return false;
 }
 
 static void offer_exit(struct pod_fault *fault, const json_t *container, const json_t *terminated)
@@ -51,14 +44,12 @@ static void offer_wait(struct pod_fault *fault, const json_t *container, const j
     static const char *const usual[] = {"", "ContainerCreating", "PodInitializing", NULL};
     static const char *const pulling[] = {"ErrImagePull", "ImagePullBackOff", NULL};
     static const char *const no_image[] = {"ErrImageNeverPull", "InvalidImageName", NULL};
-    /* A Pod's status tells a missing image from an outage only in words. */
-    static const char *const refusals[] = {"not found",   "unauthorized", "denied", "answers 401",
-                                           "answers 403", "answers 404",  NULL};
 
     const char *reason = obj_str(waiting, "reason") ?: "";
     const char *message = obj_str(waiting, "message") ?: reason;
     const char *image = obj_str(container, "image") ?: "";
-    if (text_in(reason, no_image) || (text_in(reason, pulling) && mentions(message, refusals)))
+    bool passing = text_has_suffix(message, POD_MESSAGE_PULL_MAY_PASS);
+    if (text_in(reason, no_image) || (text_in(reason, pulling) && !passing))
         offer(fault, POD_FAULT_CONTAINER, "ContainerMissing", "Unable to fetch image \"%s\": %s",
               image, message);
     else if (text_in(reason, pulling))
@@ -86,15 +77,13 @@ static void offer_containers(struct pod_fault *fault, const json_t *containers,
 
 struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable)
 {
-    static const char *const shortages[] = {"Insufficient", "Too many pods", NULL};
     struct pod_fault fault = {0};
     if (obj_deleting(pod) || condition_is_true(pod, CONDITION_READY))
         return fault;
 
     if (condition_is_false(pod, "PodScheduled")) {
         const char *message = condition_message(pod, "PodScheduled");
-        bool passing = always_schedulable || (mentions(message, shortages) &&
-                                              !strstr(message, "The whole machine has only"));
+        bool passing = always_schedulable || text_has_suffix(message, POD_MESSAGE_AWAITS_PODS);
         offer(&fault, passing ? POD_FAULT_PASSING : POD_FAULT_RESOURCES,
               condition_reason(pod, "PodScheduled"), "%s", message);
     }

@@ -5,6 +5,7 @@ from harness import images
 from harness.host import until
 from harness.namespace import condition, service
 from harness.registry import Registry
+from harness.workloads import deployment
 
 DEADLINE = "serving.knative.dev/progress-deadline"
 
@@ -62,10 +63,11 @@ def test_a_login_and_an_image_that_come_later(ns):
 @pytest.mark.parametrize("fields, reason, words", [
     ({"env": {"LISTEN_PORT": 3000}}, "PortMismatch", ["3000", "8080"]),
     ({"nodeSelector": {"disk": "tape"}}, "Unschedulable", ["selector"]),
+    ({"container": {"resources": {"requests": {"memory": "1Pi"}}}}, "Unschedulable", ["memory"]),
     ({"container": {"command": ["sh", "-c", "echo growing; exec tail /dev/zero"],
                     "resources": {"limits": {"memory": "16Mi"}}}},
      "ExitCode137", ["OOMKilled", "16Mi", "growing"]),
-], ids=["port", "node", "memory"])
+], ids=["port", "node", "size", "memory"])
 def test_a_fault_shows_in_the_service(ns, fields, reason, words):
     ns.create(service("app", **fields))
     ns.wait("rev", "app-00001", "False", reason=reason)
@@ -124,6 +126,16 @@ def test_a_shortage_passes_with_no_edit(own_knap):
     assert "Insufficient cpu" in condition(waiting)["message"]
     ns.delete("ksvc", "first")
     ns.wait("ksvc", "second")
+
+
+def test_waiting_for_a_neighbour_is_no_failure(ns):
+    beside = {"labelSelector": {"matchLabels": {"app": "db"}},
+              "topologyKey": "kubernetes.io/hostname"}
+    ns.create(service("app", affinity={
+        "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}))
+    ns.wait("rev", "app-00001", "Unknown", reason="Unschedulable")
+    ns.create(deployment("db"))
+    ns.wait("ksvc", "app")
 
 
 def test_a_restart_changes_no_condition_and_wakes_nothing(own_knap):

@@ -1,6 +1,7 @@
 /* A container's life: image, launch, exit, restart with back-off, and graceful stop. */
 #include <signal.h>
 
+#include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -93,11 +94,14 @@ static void on_pulled(struct pull_wait *wait, const struct image *image, const s
         launch(container, image);
     } else {
         bool never = text_eq(obj_str(container->spec, "imagePullPolicy"), "Never");
+        scoped(free_drop) char *message =
+            xasprintf("%s%s", failure->message,
+                      image_error_may_pass(failure) ? POD_MESSAGE_PULL_MAY_PASS : "");
         hold(container,
              never                 ? "ErrImageNeverPull"
              : container->setbacks ? "ImagePullBackOff"
                                    : "ErrImagePull",
-             failure->message);
+             message);
         delay_start(container->timer, backoff_ms(++container->setbacks));
     }
     pod_advance(container->pod);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "api/keys.h"
+#include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -80,8 +81,10 @@ static bool may_run(struct pod *pod, const json_t *requests, struct err *err)
     return schedule_suits_neighbours(pod->plan, running, err);
 }
 
-static void set_unscheduled(struct pod *pod, const char *message, bool passing)
+static void set_unscheduled(struct pod *pod, const char *cause, bool passing)
 {
+    scoped(free_drop) char *message =
+        xasprintf("%s%s", cause, passing ? POD_MESSAGE_AWAITS_PODS : "");
     if (text_eq(message, pod->unscheduled_message))
         return;
     free(pod->unscheduled_message);

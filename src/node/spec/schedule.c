@@ -155,10 +155,7 @@ bool schedule_fits(const json_t *plan, const json_t *requests, const json_t *com
         if (wanted > total - amount(committed, resource))
             short_of = resource;
     }
-    return !short_of ||
-           err_set(err, ERR_UNAVAILABLE,
-                   NO_NODE "1 Insufficient %s. It starts when other pods have made room.",
-                   short_of);
+    return !short_of || err_set(err, ERR_UNAVAILABLE, NO_NODE "1 Insufficient %s.", short_of);
 }
 
 void schedule_commit(json_t *committed, const json_t *requests, int sign)

@@ -1,4 +1,5 @@
 /* A Revision's children and conditions. */
+#include "api/pod_message.h"
 #include "base/text.h"
 #include "serving/stage.h"
 
@@ -157,10 +158,15 @@ static void test_faults_of_the_first_pod(void **state)
          "False/CreateContainerConfigError: secret \"s\" not found"},
         {WAITING("ErrImagePull", "manifest not found"), "False/ContainerMissing"},
         {WAITING("ErrImageNeverPull", "absent"), "False/ContainerMissing"},
-        {WAITING("ImagePullBackOff", "timed out"), "Unknown/ErrImagePull: Unable to fetch"},
+        {WAITING("ImagePullBackOff", "no image for this platform"), "False/ContainerMissing"},
+        {WAITING("ImagePullBackOff", "503 (upstream not found)" POD_MESSAGE_PULL_MAY_PASS),
+         "Unknown/ErrImagePull: Unable to fetch"},
         {CONDITION("PodScheduled", "Unschedulable", "no match for the node selector"),
          "False/Unschedulable: no match"},
         {CONDITION("PodScheduled", "Unschedulable", "1 Insufficient memory"),
+         "False/Unschedulable"},
+        {CONDITION("PodScheduled", "Unschedulable",
+                   "1 Insufficient memory" POD_MESSAGE_AWAITS_PODS),
          "Unknown/Unschedulable: 1 Insufficient memory"},
         {CONDITION("Ready", "PortMismatch", "3000, not 8080"),
          "False/PortMismatch: 3000, not 8080"},
