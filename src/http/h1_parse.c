@@ -21,6 +21,7 @@ struct reader {
     struct slice rest;
     struct h1_piece *piece;
     enum h1_step stop;
+    bool lenient; /* for the head of a response */
 };
 
 static bool refuse(struct reader *r, int status, const char *reason, const char *message)
@@ -59,6 +60,8 @@ static inline bool expect(struct reader *r, struct slice text, const char *messa
 
 static inline bool expect_line_end(struct reader *r, const char *message)
 {
+    if (r->lenient && slice_has_prefix(r->rest, SLICE("\n")))
+        return expect(r, SLICE("\n"), message);
     if (r->rest.len && (r->rest.data[0] == '\r' || r->rest.data[0] == '\n'))
         message = "a line must end with CR LF, and neither may stand alone";
     return expect(r, SLICE("\r\n"), message);
@@ -198,6 +201,19 @@ static bool note_connection(struct reader *r, struct framing *framing, struct sl
     return true;
 }
 
+static bool note_length(struct reader *r, struct slice value)
+{
+    struct http_head *head = &r->piece->head;
+    uint64_t length = 0;
+    if (!slice_to_u64(value, INT64_MAX, &length))
+        return malformed(r, "Content-Length must be one decimal number");
+    if (head->sized && !(r->lenient && length == head->length))
+        return malformed(r, "there is more than one Content-Length");
+    head->sized = true;
+    head->length = length;
+    return true;
+}
+
 static bool note_field(struct reader *r, struct framing *framing, enum field_kind kind,
                        struct slice value)
 {
@@ -210,11 +226,7 @@ static bool note_field(struct reader *r, struct framing *framing, enum field_kin
         head->authority = value;
         return true;
     case FIELD_CONTENT_LENGTH:
-        if (head->sized)
-            return malformed(r, "there is more than one Content-Length");
-        head->sized = true;
-        return slice_to_u64(value, INT64_MAX, &head->length) ||
-               malformed(r, "Content-Length must be one decimal number");
+        return note_length(r, value);
     case FIELD_TRANSFER_ENCODING:
         if (framing->coding.data)
             return malformed(r, "there is more than one Transfer-Encoding");
@@ -329,7 +341,7 @@ enum h1_step h1_parse_request(struct h1_parser *parser, struct slice *input, str
 enum h1_step h1_parse_response(struct h1_parser *parser, struct slice *input, bool answers_head,
                                struct h1_piece *piece)
 {
-    struct reader r = {.piece = piece};
+    struct reader r = {.piece = piece, .lenient = true};
     struct framing framing;
     if (!read_section(&r, parser, input, read_status_line) || !read_framing(&r, &framing))
         return r.stop;

@@ -1,7 +1,9 @@
 /* h1_parse.h: a strict parser of HTTP/1 messages (RFC 9112). No I/O and no allocation.
  *
  * Where the RFC lets a recipient choose between repairing and refusing, it refuses: two parsers
- * that repair differently are how requests get smuggled. */
+ * that repair differently are how requests get smuggled. Only the head of a response may end
+ * its lines with a bare LF or repeat its Content-Length, since apps do so and it has one meaning.
+ */
 #pragma once
 
 #include "http/syntax.h"

@@ -160,7 +160,7 @@ static void test_responses_that_end_the_connection(void **state)
         {OK OK, false, true},
         {"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nbody", true, false, HTTP_ERROR_CLOSED},
         {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", true, false, HTTP_ERROR_CLOSED},
-        {"HTTP/1.1 200 OK\nContent-Length: 0\n\n", false, false, HTTP_ERROR_PROTOCOL},
+        {"HTTP/1.1 200 OK\rContent-Length: 0\n\n", false, false, HTTP_ERROR_PROTOCOL},
         {"HTTP/1.1 101 OK\r\nUpgrade: x\r\n\r\n", false, false, HTTP_ERROR_PROTOCOL},
     };
     for (size_t i = 0; i < countof(rows); i++) {
