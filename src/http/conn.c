@@ -33,6 +33,14 @@ static void on_release_due(struct task *task)
     release(container_of(task, struct conn, task));
 }
 
+/* Whoever closes first keeps the port for a minute, so a client that closes 500 connections a
+ * second to one address runs out of ports. With this the socket is gone once the peer has
+ * acknowledged all data and the FIN. Unlike with SO_LINGER, the peer reads a clean end. */
+static void skip_time_wait(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_LINGER2, &(int){-1}, sizeof(int));
+}
+
 void conn_close(struct conn *conn)
 {
     if (conn->state == CONN_DEAD)
@@ -51,6 +59,8 @@ void conn_close(struct conn *conn)
         if (conn->ending == CONN_RESET)
             setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                        sizeof(struct linger));
+        else if (conn->client)
+            skip_time_wait(conn->fd);
         close(conn->fd);
     }
     if (conn->closed)

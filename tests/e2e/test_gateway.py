@@ -155,6 +155,18 @@ def test_an_app_that_closes_idle_connections(knap, ns):
     assert counts == list(range(1, 9))
 
 
+def test_closed_connections_to_a_pod_keep_no_ports(knap, ns):
+    ns.deploy("app", env={"LISTEN_PORT": 8765}, container={"ports": [{"containerPort": 8765}]})
+
+    def sockets():
+        return knap.run("ss", "-Htan", "dport", "=", ":8765").stdout.splitlines()
+
+    with ThreadPoolExecutor(20) as pool, held(ns, "app"):
+        assert set(pool.map(lambda _: ns.request("app", "/?sleep=200").status, range(20))) == {200}
+        assert sockets()
+    until(lambda: not sockets(), "the ports to be free", timeout=30)  # TIME-WAIT lasts 60 s
+
+
 def test_a_post_that_the_app_saw_is_not_sent_again(ns):
     ns.deploy("app")
     response = ns.request("app", "/exit?code=1", method="POST", body=b"x")
