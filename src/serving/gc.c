@@ -56,10 +56,28 @@ static int64_t stale_at_ms(const struct config_gc *gc, const struct candidate *c
                by_activity ? candidate->last_active_ms + gc->retain_since_last_active_ms : 0);
 }
 
+static bool wants_pods(const json_t *revision)
+{
+    return obj_int(revision, "status.desiredReplicas", 0) > 0;
+}
+
+/* Requests that were in its queue when traffic moved on wait for up to timeoutSeconds, and would
+ * be turned away. Stored times are cut to a whole second. */
+static int64_t unused_at_ms(const struct candidate *candidate)
+{
+    int64_t timeout_s = obj_int(candidate->revision, "spec.timeoutSeconds", 0);
+    return wants_pods(candidate->revision) ? candidate->last_active_ms + (timeout_s + 1) * 1000 : 0;
+}
+
+/* One that is still in use goes later, and no other goes in its place. */
 static bool delete_candidate(struct pass *pass, struct candidate *candidate, struct err *err)
 {
-    return cluster_remove(pass->cluster, KIND_REVISION, pass->ns,
-                          obj_name(take(candidate->revision)), err);
+    int64_t wait_ms = unused_at_ms(candidate) - pass->now_ms;
+    const char *name = obj_name(take(candidate->revision));
+    if (wait_ms <= 0)
+        return cluster_remove(pass->cluster, KIND_REVISION, pass->ns, name, err);
+    pass_requeue_after(pass, wait_ms);
+    return true;
 }
 
 /* `candidates` are sorted, the longest inactive first. */
@@ -114,7 +132,9 @@ static void on_revision(struct controller *controller, void *context,
 {
     (void)context;
     const char *name = obj_label(change->after, LABEL_CONFIGURATION);
-    if (name && is_collectable(change->after) && !is_collectable(change->before))
+    if (name && is_collectable(change->after) &&
+        (!is_collectable(change->before) ||
+         (wants_pods(change->before) && !wants_pods(change->after))))
         controller_enqueue(controller, change->ns, name);
 }
 

@@ -34,20 +34,6 @@ def wait_for_pods(ns, name, count):
     until(check, f"{count} ready pods")
 
 
-@contextlib.contextmanager
-def held(ns, name):
-    """Keeps a request open at a pod, whose name it yields. The request must end well."""
-    with contextlib.closing(ns.knap.connect()) as connection:
-        connection.request("POST", "/echo", None,
-                           {"Host": ns.host(name), "Transfer-Encoding": "chunked"})
-        connection.send(b"1\r\na\r\n")
-        response = connection.getresponse()
-        assert response.read(1) == b"a"
-        yield response.headers["X-Pod"]
-        connection.send(b"1\r\nb\r\n0\r\n\r\n")
-        assert response.read() == b"b"
-
-
 def test_headers_and_hosts(knap, ns):
     ns.deploy("app", env={"TARGET": "one"})
     ns.deploy("other", env={"TARGET": "two"})
@@ -108,7 +94,7 @@ def test_probes_never_reach_the_app(ns):
 def test_container_concurrency_is_exact_and_no_free_pod_is_passed_over(ns):
     ns.deploy("app", containerConcurrency=1, scaling={"min-scale": 3, "max-scale": 3})
     wait_for_pods(ns, "app", 3)
-    with held(ns, "app") as busy, ThreadPoolExecutor(12) as pool:
+    with ns.hold("app") as busy, ThreadPoolExecutor(12) as pool:
         responses = list(pool.map(lambda i: ns.request("app", f"/?sleep={i % 4 * 10}"), range(60)))
     assert {(r.status, r.headers["X-Open"]) for r in responses} == {(200, "1")}
     pods = {r.headers["X-Pod"] for r in responses}
@@ -136,7 +122,7 @@ def test_timeouts(ns, field, reason):
 
 def test_time_in_the_queue_counts(ns):
     ns.deploy("app", containerConcurrency=1, timeoutSeconds=2, scaling={"max-scale": 1})
-    with held(ns, "app"):
+    with ns.hold("app"):
         response = ns.request("app")
     assert refusal(response) == (504, "RequestTimeout")
     assert "no pod with a free slot" in response.text
@@ -161,7 +147,7 @@ def test_closed_connections_to_a_pod_keep_no_ports(knap, ns):
     def sockets():
         return knap.run("ss", "-Htan", "dport", "=", ":8765").stdout.splitlines()
 
-    with ThreadPoolExecutor(20) as pool, held(ns, "app"):
+    with ThreadPoolExecutor(20) as pool, ns.hold("app"):
         assert set(pool.map(lambda _: ns.request("app", "/?sleep=200").status, range(20))) == {200}
         assert sockets()
     until(lambda: not sockets(), "the ports to be free", timeout=30)  # TIME-WAIT lasts 60 s
@@ -206,7 +192,7 @@ def test_a_backlog_is_served_by_its_revision_after_traffic_has_moved(knap, ns):
     limits = {"containerConcurrency": 1, "scaling": {"max-scale": 1}}
     ns.deploy("app", env={"TARGET": "old"}, **limits)
     with contextlib.closing(knap.connect()) as waiting:
-        with held(ns, "app"):
+        with ns.hold("app"):
             waiting.request("GET", "/", headers={"Host": ns.host("app")})
             ns.deploy("app", env={"TARGET": "new"}, **limits)
             until(lambda: "new" in ns.request("app").text, "traffic to move")
@@ -250,7 +236,7 @@ def test_tag_headers_and_a_drain(own_knap):
     assert "old" in ns.request("app", headers=tagged).text
     assert "new" in knap.request("app.default", headers=tagged, internal=True).text
 
-    with contextlib.closing(knap.connect()) as idle, held(ns, "app"):
+    with contextlib.closing(knap.connect()) as idle, ns.hold("app"):
         idle.request("GET", "/", headers={"Host": ns.host("app")})
         idle.getresponse().read()
         knap.process.send_signal(signal.SIGTERM)

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.host import until
-from harness.namespace import condition, service
+from harness.namespace import QUICK, condition, service
 
 
 def set_traffic(ns, *targets, status="True"):
@@ -97,12 +97,14 @@ def test_old_revisions_are_collected_under_load(own_knap):
     knap = own_knap()
     knap.configure("gc", {"min-non-active-revisions": "0", "max-non-active-revisions": "0"})
     ns = knap.namespace()
-    ns.deploy("app", env={"TARGET": 1})
-    with steady_caller(ns), ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(ns.request, "app", "/?sleep=1500")
-        until(lambda: ns.request("app").headers["X-Open"] != "1" or slow.done(), "the slow request")
-        for target in 2, 3:
-            ns.deploy("app", env={"TARGET": target})
+    limits = {"containerConcurrency": 1, "scaling": {**QUICK, "max-scale": 1}}
+    ns.deploy("app", env={"TARGET": 1}, **limits)
+    with contextlib.closing(knap.connect()) as waiting:
+        with ns.hold("app"):
+            waiting.request("GET", "/", headers={"Host": ns.host("app")})
+            for target in 2, 3:
+                ns.deploy("app", env={"TARGET": target}, **limits)
+        assert waiting.getresponse().read() == b"Hello 1!\n"
+    with steady_caller(ns):
         until(lambda: len(ns.list("rev")) == 1, "one revision")
-        assert slow.result().status == 200
     assert greeted(ns) == "3"

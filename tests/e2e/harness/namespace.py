@@ -108,6 +108,19 @@ class Namespace:
         host = urlsplit(name).netloc if "://" in name else self.host(name)
         return self.knap.request(host, path, **kwargs)
 
+    @contextlib.contextmanager
+    def hold(self, name):
+        """Keeps a request open at a pod, whose name it yields. The request must end well."""
+        with contextlib.closing(self.knap.connect()) as connection:
+            connection.request("POST", "/echo", None,
+                               {"Host": self.host(name), "Transfer-Encoding": "chunked"})
+            connection.send(b"1\r\na\r\n")
+            response = connection.getresponse()
+            assert response.read(1) == b"a"
+            yield response.headers["X-Pod"]
+            connection.send(b"1\r\nb\r\n0\r\n\r\n")
+            assert response.read() == b"b"
+
     def sh(self, name, script, check=True):
         """Runs a shell script in a pod of the Service, and returns its output."""
         response = self.request(name, "/sh", method="POST", body=script)

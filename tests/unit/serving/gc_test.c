@@ -61,6 +61,7 @@ static void test_by_count_spares_what_is_in_use(void **state)
     stage_patch(KIND_SERVICE, "a", "spec: {traffic: [{revisionName: a-00002, percent: 100}]}");
     stage_gateway();
     stage_edit("a");
+    world_advance(world, HOUR_MS);
     stage_configure("config-gc", "min-non-active-revisions", "0");
     stage_configure("config-gc", "max-non-active-revisions", "1");
     assert_revisions("12456");
@@ -70,6 +71,21 @@ static void test_by_count_spares_what_is_in_use(void **state)
     assert_revisions("256");
 }
 
+static void test_waits_for_the_requests_in_the_queue(void **state)
+{
+    stage_configure("config-gc", "min-non-active-revisions", "0");
+    stage_configure("config-gc", "max-non-active-revisions", "0");
+    for (int i = 0; i < 3; i++)
+        stage_deploy("a");
+    assert_revisions("123");
+    stage_patch_status(KIND_POD_AUTOSCALER, "a-00002", "status: {desiredScale: 0}");
+    assert_revisions("13");
+    world_advance(world, 299 * INT64_C(1000));
+    assert_revisions("13");
+    world_advance(world, 2000);
+    assert_revisions("3");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -77,6 +93,7 @@ int main(void)
         stage_test(test_by_age_down_to_the_minimum),
         stage_test(test_a_disabled_time_protects_nothing),
         stage_test(test_by_count_spares_what_is_in_use),
+        stage_test(test_waits_for_the_requests_in_the_queue),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
