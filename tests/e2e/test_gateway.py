@@ -144,13 +144,17 @@ def test_an_app_that_closes_idle_connections(knap, ns):
 def test_closed_connections_to_a_pod_keep_no_ports(knap, ns):
     ns.deploy("app", env={"LISTEN_PORT": 8765}, container={"ports": [{"containerPort": 8765}]})
 
-    def sockets():
-        return knap.run("ss", "-Htan", "dport", "=", ":8765").stdout.splitlines()
+    def ports(state):
+        sockets = knap.run("ss", "-Htn", "state", state, "dport", "=", ":8765").stdout
+        return {line.split()[-2] for line in sockets.splitlines()}
 
-    with ThreadPoolExecutor(20) as pool, ns.hold("app"):
-        assert set(pool.map(lambda _: ns.request("app", "/?sleep=200").status, range(20))) == {200}
-        assert sockets()
-    until(lambda: not sockets(), "the ports to be free", timeout=30)  # TIME-WAIT lasts 60 s
+    with contextlib.ExitStack() as requests:
+        for _ in range(20):
+            requests.enter_context(ns.hold("app"))
+        used = ports("established")
+    assert len(used) >= 20
+    # TIME-WAIT lasts 60 s. A probe's connection may be among them.
+    until(lambda: len(used & ports("all")) <= len(used) - 20, "the ports to be free", timeout=30)
 
 
 def test_a_post_that_the_app_saw_is_not_sent_again(ns):
