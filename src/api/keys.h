@@ -30,6 +30,11 @@
 #define LABEL_SERVERLESS_SERVICE PREFIX_NETWORKING_INTERNAL "serverlessservice"
 #define LABEL_SERVICE_TYPE PREFIX_NETWORKING_INTERNAL "serviceType"
 
+/* On a PodAutoscaler whose first pods had to wait for room or for a registry: when that wait ended
+ * and the progress deadline began anew, or DEADLINE_ON_HOLD while it lasts. */
+#define ANNOTATION_DEADLINE_START PREFIX_KNAP "progress-deadline-start"
+#define DEADLINE_ON_HOLD "on-hold"
+
 #define ANNOTATION_LAST_APPLIED "kubectl.kubernetes.io/last-applied-configuration"
 #define ANNOTATION_CREATOR PREFIX_SERVING "creator"
 #define ANNOTATION_LAST_MODIFIER PREFIX_SERVING "lastModifier"

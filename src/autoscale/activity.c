@@ -94,6 +94,10 @@ static struct activity_plan wind_down(struct activity *activity, const struct sc
 struct activity_plan activity_step(struct activity *activity, const struct scaling *scaling,
                                    const struct activity_input *input)
 {
+    if (activity->state == ACTIVITY_QUEUED && (activity->on_hold || input->on_hold))
+        activity->since_ms = input->now_ms;
+    activity->on_hold = input->on_hold;
+
     int32_t want = bound(activity, scaling, input);
     if (!activity->initialized &&
         input->ready >= activity_threshold(scaling, false, input->reachable)) {

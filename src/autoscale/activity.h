@@ -15,6 +15,7 @@ struct activity {
     enum activity_state state;
     int64_t since_ms;
     bool initialized; /* the initial scale has been reached once */
+    bool on_hold;     /* as of the last step */
 
     int64_t idle_since_ms;  /* the last request, or the last activation if that is later */
     bool serving;           /* the ServerlessService is in Serve mode */
@@ -26,6 +27,7 @@ struct activity_input {
     int32_t replicas, ready;
     bool reachable;
     bool has_headroom; /* excess capacity is not negative */
+    bool on_hold;      /* the progress deadline does not run */
     int64_t progress_deadline_ms;
     int64_t now_ms;
 };

@@ -137,6 +137,8 @@ static struct activity_plan plan_replicas(const struct subject *subject, struct 
         .ready = setting->ready,
         .reachable = setting->reachable,
         .has_headroom = gauge_has_headroom(gauge),
+        .on_hold =
+            text_eq(obj_annotation(subject->pa, ANNOTATION_DEADLINE_START), DEADLINE_ON_HOLD),
         .progress_deadline_ms =
             config_progress_deadline_ms(pass->config, obj_annotations(subject->pa)),
         .now_ms = now_ms,

@@ -2,8 +2,10 @@
  *
  * A Revision is Ready once its initial scale has been reached, and stays so without pods. A fault
  * counts while no pod is ready. A False condition outlives the pod that showed it, so that the
- * cause can be read after scale to zero; only a ready pod clears it. */
+ * cause can be read after scale to zero; only a ready pod clears it. The progress deadline does not
+ * run while the pods of a Revision that is still wanted wait for room or for a registry. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "serving/child.h"
 #include "serving/digests.h"
@@ -23,6 +25,7 @@ struct progress {
     bool overdue;     /* it was not, and the time is up */
     bool serving;     /* a pod is ready now */
     struct pod_fault fault;
+    struct time_text deadline_start; /* for ANNOTATION_DEADLINE_START; may be empty */
 };
 
 static void progress_fini(struct progress *progress)
@@ -54,6 +57,34 @@ static struct pod_fault worst_fault(struct pass *pass, const json_t *revision,
     return worst;
 }
 
+static struct time_text deadline_start(const struct pass *pass, const json_t *revision,
+                                       const json_t *autoscaler, const struct pod_fault *fault)
+{
+    if (fault->kind == POD_FAULT_PASSING && !obj_failed(revision) &&
+        !text_eq(obj_label(revision, LABEL_ROUTING_STATE), ROUTING_STATE_RESERVE))
+        return (struct time_text){DEADLINE_ON_HOLD};
+    const char *before = obj_annotation(autoscaler, ANNOTATION_DEADLINE_START);
+    int64_t start_ms = pass->now_ms;
+    if (text_eq(before, DEADLINE_ON_HOLD) || time_parse(before, &start_ms))
+        return time_format(start_ms);
+    return (struct time_text){0};
+}
+
+/* The Deployment's own deadline knows of no hold. */
+static bool had_its_time(struct pass *pass, const json_t *revision, const char *start)
+{
+    int64_t start_ms = 0;
+    if (!time_parse(start, &start_ms))
+        return !text_eq(start, DEADLINE_ON_HOLD);
+    /* The stored time is cut to a whole second. */
+    int64_t left_ms = start_ms + 1000 +
+                      config_progress_deadline_ms(pass->config, obj_annotations(revision)) -
+                      pass->now_ms;
+    if (left_ms > 0)
+        pass_requeue_after(pass, left_ms);
+    return left_ms <= 0;
+}
+
 static struct progress read_progress(struct pass *pass, const json_t *revision,
                                      const json_t *deployment, const json_t *autoscaler)
 {
@@ -61,15 +92,18 @@ static struct progress read_progress(struct pass *pass, const json_t *revision,
         .initialized = condition_is_true(autoscaler, "ScaleTargetInitialized"),
         .serving = obj_int(deployment, "status.readyReplicas", 0) > 0,
     };
-    progress.overdue =
-        !progress.initialized &&
-        (text_eq(condition_reason(autoscaler, ACTIVE), "TimedOut") ||
-         text_eq(condition_reason(deployment, "Progressing"), "ProgressDeadlineExceeded"));
     if (!progress.initialized || !progress.serving)
         progress.fault = worst_fault(pass, revision, deployment);
     /* Every wake-up passes through a probe that does not pass yet. */
     if (progress.initialized && progress.fault.kind == POD_FAULT_STARTING)
         pod_fault_fini(&progress.fault);
+    if (!progress.initialized) {
+        progress.deadline_start = deadline_start(pass, revision, autoscaler, &progress.fault);
+        progress.overdue =
+            text_eq(condition_reason(autoscaler, ACTIVE), "TimedOut") ||
+            (text_eq(condition_reason(deployment, "Progressing"), "ProgressDeadlineExceeded") &&
+             had_its_time(pass, revision, progress.deadline_start.text));
+    }
     return progress;
 }
 
@@ -176,6 +210,8 @@ static bool apply_autoscaler(struct pass *pass, const struct conditions *set,
     }
     json_auto_t *want =
         revision_desired_autoscaler(set->object, reachability(set->object, progress));
+    const char *start = progress->deadline_start.text;
+    obj_set_annotation(want, ANNOTATION_DEADLINE_START, *start ? start : NULL);
     json_auto_t *autoscaler = child_apply(pass, set, RESOURCES_AVAILABLE, want, keep, err);
     return autoscaler != NULL;
 }

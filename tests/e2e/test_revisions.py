@@ -7,7 +7,11 @@ from harness.namespace import condition, service
 from harness.registry import Registry
 from harness.workloads import deployment
 
-DEADLINE = "serving.knative.dev/progress-deadline"
+
+def with_deadline(obj, deadline):
+    annotations = obj["spec"]["template"]["metadata"]["annotations"]
+    annotations["serving.knative.dev/progress-deadline"] = deadline
+    return obj
 
 
 def test_a_revision_keeps_its_image_when_the_tag_moves(knap, ns):
@@ -89,8 +93,7 @@ def test_a_missing_secret_is_named_and_then_found(ns):
 
 def test_a_crash_stays_readable_at_zero_pods(ns):
     crashing = service("app", env={"EXIT_CODE": 7, "EXIT_MESSAGE": "no 100%s database"})
-    crashing["spec"]["template"]["metadata"]["annotations"][DEADLINE] = "2s"
-    ns.create(crashing)
+    ns.create(with_deadline(crashing, "2s"))
     ns.wait("rev", "app-00001", "False", reason="ExitCode7")
     until(lambda: all(pod["status"]["phase"] == "Failed" for pod in ns.pods("app")), "zero pods")
     ready = condition(ns.get("ksvc", "app"))
@@ -121,9 +124,11 @@ def test_a_shortage_passes_with_no_edit(own_knap):
     cpus = ns.list("nodes")[0]["status"]["allocatable"]["cpu"]
     whole_machine = {"resources": {"requests": {"cpu": cpus}}}
     ns.deploy("first", container=whole_machine)
-    ns.create(service("second", container=whole_machine))
+    ns.create(with_deadline(service("second", container=whole_machine), "2s"))
     waiting = ns.wait("rev", "second-00001", "Unknown", reason="Unschedulable")
     assert "Insufficient cpu" in condition(waiting)["message"]
+    ns.wait("deployments", "second-00001-deployment", "False", "Progressing")
+    assert condition(ns.get("ksvc", "second"))["status"] == "Unknown"
     ns.delete("ksvc", "first")
     ns.wait("ksvc", "second")
 

@@ -342,6 +342,20 @@ static void test_activation_times_out_and_stays_down(void **state)
     assert_string_equal(active_reason(f), "TimedOut");
 }
 
+static void test_activation_does_not_time_out_on_hold(void **state)
+{
+    struct fixture *f = *state;
+    f->capacity = 0;
+    deploy(f, 1, "", "");
+    world_patch(f->world, KIND_POD_AUTOSCALER, "r",
+                "metadata: {annotations: {" ANNOTATION_DEADLINE_START ": " DEADLINE_ON_HOLD "}}");
+    assert_int_equal(replicas_after(f, 1000), 1);
+    world_patch(f->world, KIND_POD_AUTOSCALER, "r",
+                "metadata: {annotations: {" ANNOTATION_DEADLINE_START ": null}}");
+    assert_int_equal(replicas_after(f, 629), 1);
+    assert_int_equal(replicas_after(f, 1), 0);
+}
+
 static void test_config_applies_to_sleeping_revisions(void **state)
 {
     struct fixture *f = *state;
@@ -427,6 +441,7 @@ int main(void)
         TEST(test_initial_scale),
         TEST(test_initial_scale_zero_and_activation_scale),
         TEST(test_activation_times_out_and_stays_down),
+        TEST(test_activation_does_not_time_out_on_hold),
         TEST(test_config_applies_to_sleeping_revisions),
         TEST(test_foreign_class_is_left_alone),
         TEST(test_hpa_follows_cpu_and_never_reaches_zero),

@@ -4,6 +4,7 @@
 #include "serving/stage.h"
 
 #define DIGEST "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define DEADLINE_MS (600 * INT64_C(1000))
 #define CRASH(details)                                                                         \
     "containerStatuses: [{name: user-container, state: {waiting: {reason: CrashLoopBackOff}}," \
     " lastState: {terminated: " details "}}]"
@@ -215,6 +216,35 @@ static void test_deadline_keeps_the_cause(void **state)
                        "got 503");
 }
 
+static void await_room_past_the_deadline(void)
+{
+    stage_service("a");
+    add_pod("a-00001", CONDITION("PodScheduled", "Unschedulable", "full." POD_MESSAGE_AWAITS_PODS));
+    world_advance(world, 10 * DEADLINE_MS);
+    stage_patch_status(KIND_DEPLOYMENT, "a-00001-deployment",
+                       "status: {" CONDITION("Progressing", "ProgressDeadlineExceeded", "") "}");
+    stage_assert_ready(KIND_REVISION, "a-00001", "Unknown/Unschedulable");
+}
+
+static void test_deadline_starts_anew_after_a_shortage(void **state)
+{
+    await_room_past_the_deadline();
+    assert_int_equal(stage_restart(), 0);
+    stage_delete(KIND_POD, "pod");
+    world_advance(world, DEADLINE_MS - 1000);
+    stage_assert_ready(KIND_REVISION, "a-00001", "Unknown/Deploying");
+    world_advance(world, 2000);
+    stage_assert_ready(KIND_REVISION, "a-00001", "False/ProgressDeadlineExceeded");
+}
+
+static void test_a_replaced_revision_stops_waiting_for_room(void **state)
+{
+    await_room_past_the_deadline();
+    stage_deploy("a");
+    world_advance(world, DEADLINE_MS + 1000);
+    stage_assert_ready(KIND_REVISION, "a-00001", "False/ProgressDeadlineExceeded");
+}
+
 static void test_one_pod_is_not_the_initial_scale(void **state)
 {
     stage_service("a");
@@ -269,6 +299,8 @@ int main(void)
         stage_test(test_faults_of_the_first_pod),
         stage_test(test_crash_stays_readable_without_pods),
         stage_test(test_deadline_keeps_the_cause),
+        stage_test(test_deadline_starts_anew_after_a_shortage),
+        stage_test(test_a_replaced_revision_stops_waiting_for_room),
         stage_test(test_one_pod_is_not_the_initial_scale),
         stage_test(test_stays_ready_at_zero_and_while_waking),
         stage_test(test_later_crash_keeps_the_route),
