@@ -1,7 +1,10 @@
 /* apiserver.h: the Kubernetes-compatible API of standalone mode. For the control loop. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/address.h"
+#include "base/command.h"
 #include "base/slice.h"
 
 struct apiserver;
@@ -25,10 +28,19 @@ struct apiserver_logs {
     void *arg;
 };
 
+/* How commands start in pods. `started` is called once, never inline, or never after `cancel`. */
+struct apiserver_exec {
+    void *(*start)(void *arg, const json_t *pod, const struct command_spec *spec,
+                   command_started_fn *started, void *started_arg, struct err *err);
+    void (*cancel)(void *starting);
+    void *arg;
+};
+
 struct apiserver_options {
     struct cluster *cluster;
     struct image_store *images;
     struct apiserver_logs logs;
+    struct apiserver_exec exec;
     void (*on_images_changed)(void *arg); /* one was imported or removed */
     /* Gets the administrator's kubeconfig at the start, and again with each new token. */
     bool (*publish_kubeconfig)(void *arg, struct slice text, struct err *err);

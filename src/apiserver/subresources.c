@@ -24,6 +24,8 @@ static void refuse_port_forward(struct api_request *request)
 const struct subresource subresources[] = {
     {"attach", KIND_POD, VERBS("create", "get"), refuse_attach, .kind = "PodAttachOptions",
      .connects = true},
+    {"exec", KIND_POD, VERBS("create", "get"), verb_exec, .kind = "PodExecOptions",
+     .connects = true},
     {"log", KIND_POD, VERBS("get"), .handle = verb_log},
     {"portforward", KIND_POD, VERBS("create", "get"), refuse_port_forward,
      .kind = "PodPortForwardOptions", .connects = true},

@@ -7,6 +7,7 @@ void verb_get(struct api_request *request);
 void verb_list(struct api_request *request);
 void verb_watch(struct api_request *request);
 void verb_log(struct api_request *request);
+void verb_exec(struct api_request *request);
 void verb_token(struct api_request *request);
 
 /* POST, PUT, PATCH and DELETE. Answers only once the change is on disk. */

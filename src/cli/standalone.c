@@ -132,6 +132,17 @@ static void close_log(void *log)
     node_log_close(log);
 }
 
+static void *start_exec(void *node, const json_t *pod, const struct command_spec *spec,
+                        command_started_fn *started, void *arg, struct err *err)
+{
+    return node_exec_start(node, pod, spec, started, arg, err);
+}
+
+static void cancel_exec(void *exec)
+{
+    node_exec_cancel(exec);
+}
+
 static void on_images_changed(void *arg)
 {
     struct standalone *s = arg;
@@ -200,6 +211,7 @@ static bool start_api(struct standalone *s, const struct standalone_options *opt
         .cluster = s->cluster,
         .images = s->images,
         .logs = {open_log, read_log, close_log, s->node},
+        .exec = {start_exec, cancel_exec, s->node},
         .on_images_changed = on_images_changed,
         .publish_kubeconfig = publish_kubeconfig,
         .arg = s,

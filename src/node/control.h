@@ -67,6 +67,9 @@ void pods_on_report(void *arg, const json_t *report);
 struct pod_record *pods_find_record(struct node *node, const char *ns, const char *name);
 void pods_fini(struct node *node);
 
+/* logs.c: the container that was asked for, or else the default one. Borrowed. */
+const char *pods_choose_container(const json_t *pod, const char *asked, struct err *err);
+
 /* claims.c */
 extern const struct controller_type claim_controller;
 void claims_on_removed(void *arg, const char *ns, const char *name, const char *failure);

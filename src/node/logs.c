@@ -7,7 +7,7 @@
 #include "node/log/reader.h"
 #include "node/spec/plan.h"
 
-static const char *choose_container(const json_t *pod, const char *asked, struct err *err)
+const char *pods_choose_container(const json_t *pod, const char *asked, struct err *err)
 {
     const json_t *spec = obj_get(pod, "spec"), *containers = obj_get(spec, "containers");
     const char *name =
@@ -63,7 +63,7 @@ struct node_log *node_log_open(struct node *node, const char *ns, const char *po
     }
     struct log_source source = {.readers = &node->log_readers,
                                 .pod_uid = obj_uid(object),
-                                .container = choose_container(object, query->container, err)};
+                                .container = pods_choose_container(object, query->container, err)};
     if (!source.container || !choose_run(object, query->previous, &source, err))
         return NULL;
 

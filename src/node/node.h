@@ -6,7 +6,10 @@
  * for the call. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/address.h"
+#include "base/command.h"
 #include "base/err.h"
 #include "base/slice.h"
 
@@ -70,3 +73,10 @@ struct node_log *node_log_open(struct node *node, const char *ns, const char *po
 /* The next piece, valid until the next call; empty if there is none now. False at the end. */
 bool node_log_read(struct node_log *log, struct slice *piece);
 void node_log_close(struct node_log *log);
+
+/* Starts a command in a container of the Pod. The call to `started`, which is never inline, or a
+ * cancel ends the handle. */
+struct node_exec *node_exec_start(struct node *node, const json_t *pod,
+                                  const struct command_spec *spec, command_started_fn *started,
+                                  void *arg, struct err *err);
+void node_exec_cancel(struct node_exec *exec);

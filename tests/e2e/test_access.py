@@ -152,7 +152,7 @@ def test_default_roles_cover_serving_and_aggregate(ns):
     assert allowed("GET", ns.path("secrets")) == "edit admin"
     assert allowed("POST", ns.path("rolebindings"),
                    binding("x", "ClusterRole/edit", "User/x")) == "admin"
-    assert allowed("GET", "/api/v1/namespaces/default/pods") == allowed("GET", "/api/v1/nodes") == ""
+    assert not allowed("GET", "/api/v1/namespaces/default/pods") + allowed("GET", "/api/v1/nodes")
 
     extra = rule("list", "roles", RBAC)
     ns.create(rbac("ClusterRole", ns.name, {f"{RBAC}/aggregate-to-view": "true"}, rules=[extra]))
@@ -187,8 +187,8 @@ def test_nobody_grants_more_than_they_hold(ns):
 
 
 def test_impersonation_is_honoured_or_refused(ns):
-    assert whoami(ns, {"Impersonate-User": "ann", "Impersonate-Group": "dev", "Impersonate-Uid": "7",
-                       "Impersonate-Extra-a%2fb": "c"}) == {
+    assert whoami(ns, {"Impersonate-User": "ann", "Impersonate-Group": "dev",
+                       "Impersonate-Uid": "7", "Impersonate-Extra-a%2fb": "c"}) == {
         "username": "ann", "groups": ["dev", "system:authenticated"], "uid": "7",
         "extra": {"a/b": ["c"]}}
     assert ns.knap.api.raw("GET", ns.path("pods"), None, {"Impersonate-User": "ann"}).status == 403
@@ -211,7 +211,7 @@ def test_a_token_ends_with_what_it_names(ns):
                                      "--bound-object-name=leash").stdout.strip())
     assert whoami(leashed)["uid"] == ns.get("serviceaccounts", "bot")["metadata"]["uid"]
     ns.delete("secrets", "leash")
-    assert refusal(whoami, leashed).message == f"the token's Secret {ns.name}/leash has been deleted"
+    assert refusal(whoami, leashed).message.endswith(f"Secret {ns.name}/leash has been deleted")
 
     foreign = token_of(ns, "bot", audiences=["vault"])
     assert "audience" in refusal(whoami, holding(ns, foreign)).message

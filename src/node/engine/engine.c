@@ -258,6 +258,7 @@ struct engine *engine_new(const struct node_options *options, const struct engin
     list_init(&engine->touched);
     list_init(&engine->changed);
     list_init(&engine->errands);
+    list_init(&engine->execs);
     if (!engine->token_key || !loop_thread_start(&engine->thread, "knap-engine", err)) {
         engine_release(engine);
         return NULL;
@@ -278,6 +279,7 @@ static void end(void *arg)
     map_fini(&engine->workloads);
     list_foreach(errand, &engine->errands, struct errand, link)
         errand_finish(errand, -1, "knap is stopping");
+    execs_abandon(engine);
     puller_fini(&engine->puller);
     checker_fini(&engine->checker);
     delay_free(engine->pass_timer);

@@ -61,6 +61,10 @@ void engine_remove_claim(struct engine *engine, const char *ns, const char *name
 void engine_listen(struct engine *engine, const union address *address);
 void engine_prune_layers(struct engine *engine);
 
+/* `started` runs exactly once, on the loop of the events, even if that is after engine_free. */
+void engine_exec(struct engine *engine, const char *uid, const struct command_spec *spec,
+                 command_started_fn *started, void *arg);
+
 /* Stops every pod, starts no more, and ends with on_stopped. */
 void engine_stop(struct engine *engine);
 

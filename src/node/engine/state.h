@@ -37,6 +37,7 @@ struct engine {
     struct list changed; /* pods that are due a report */
     struct delay *report_timer;
     struct list errands; /* requests made for the control loop */
+    struct list execs;   /* clients' commands that are being started */
 
     bool stopping, stopped;
 };
@@ -178,6 +179,9 @@ struct pod {
 /* engine.c */
 void engine_post_report(struct engine *engine, json_t *report); /* takes it */
 void engine_notice_idle(struct engine *engine);
+
+/* exec.c */
+void execs_abandon(struct engine *engine);
 
 /* workload.c */
 struct workload *workload_ensure(struct engine *engine, const char *key);

@@ -27,6 +27,7 @@ struct keeper_call {
     void (*ports_done)(void *, const struct keeper_port *, size_t);
     void (*exec_done)(void *, const struct keeper_exec_result *, const struct err *);
     void (*listen_done)(void *, int, const struct err *);
+    command_started_fn *session_done;
     void *arg;
 };
 
@@ -50,13 +51,15 @@ static void tell_pod(const struct keeper_call *call, const struct keeper_answer 
     }
 }
 
-/* May take *fd, which is -1 if none came with the answer. */
-static void finish(struct keeper_call *call, const struct keeper_answer *answer, int *fd)
+/* May take the descriptors of the message that brought the answer. */
+static void finish(struct keeper_call *call, const struct keeper_answer *answer,
+                   struct wire *message)
 {
+    size_t fds_due = call->session_done ? COMMAND_STREAMS : call->listen_done ? 1 : 0;
     scoped(err_fini) struct err err = {0};
     if (answer->error)
         err_set(&err, answer->error, "%s", answer->text);
-    else if (call->listen_done && *fd < 0)
+    else if (message->fd_count < fds_due)
         err_set(&err, ERR_UNAVAILABLE, "too many files are open: raise ulimit -n");
     const struct err *failure = err.code ? &err : NULL;
     list_remove(&call->link);
@@ -69,7 +72,11 @@ static void finish(struct keeper_call *call, const struct keeper_answer *answer,
         const struct keeper_exec_result result = {answer->number, answer->killed, answer->text};
         call->exec_done(call->arg, failure ? NULL : &result, failure);
     } else if (call->listen_done) {
-        call->listen_done(call->arg, take_fd(*fd), failure);
+        call->listen_done(call->arg, failure ? -1 : take_fd(message->fds[0]), failure);
+    } else if (call->session_done) {
+        if (!failure)
+            message->fd_count = 0;
+        call->session_done(call->arg, failure ? NULL : message->fds, failure);
     } else if (call->done) {
         call->done(call->arg, failure);
     }
@@ -93,7 +100,7 @@ static void on_message(void *arg, struct wire *message)
     }
     list_foreach(call, &keeper->calls, struct keeper_call, link) {
         if (call->id == answer.call) {
-            finish(call, &answer, message->fd_count ? &message->fds[0] : &(int){-1});
+            finish(call, &answer, message);
             return;
         }
     }
@@ -119,7 +126,7 @@ static void on_refusal(void *arg)
     if (!call)
         return;
     delay_start(keeper->refusal, 0);
-    finish(call, call->too_large ? &too_large : &gone, &(int){-1});
+    finish(call, call->too_large ? &too_large : &gone, &(struct wire){0});
 }
 
 static void on_broken(void *arg)
@@ -286,5 +293,17 @@ struct keeper_call *keeper_container_exec(
         .verb = KEEPER_EXEC, .name = container, .list = args, .number = timeout_ms};
     struct keeper_call *call = ask_pod(pod, &request, NULL, arg);
     call->exec_done = done;
+    return call;
+}
+
+struct keeper_call *keeper_session_start(struct keeper_pod *pod, const struct command_spec *spec,
+                                         command_started_fn *started, void *arg)
+{
+    struct keeper_request request = {.verb = KEEPER_SESSION,
+                                     .name = spec->container,
+                                     .list = spec->args,
+                                     .number = spec->terminal};
+    struct keeper_call *call = ask_pod(pod, &request, NULL, arg);
+    call->session_done = started;
     return call;
 }

@@ -86,27 +86,30 @@ static char *option(const char *name, const char *dir, const char *file)
     return xasprintf("--%s=%s/%s%s", name, here, dir, file);
 }
 
-static bool call(const char *bundle, const char *dir, const char *command, char *last_option,
-                 struct err *err)
+/* Takes `input`, the option that says what to run. */
+static bool call(const char *bundle, const char *dir, const char *command, char *input,
+                 const char *console, struct err *err)
 {
-    scoped(free_drop) char *last = last_option;
+    scoped(free_drop) char *what = input;
     scoped(free_drop) char *root = option("root", bundle, "/state");
     scoped(free_drop) char *log = option("log", dir, "/log");
     scoped(free_drop) char *pid_file = option("pid-file", dir, "/pid");
+    scoped(free_drop) char *terminal = console ? option("console-socket", console, "") : NULL;
     return become_crun((const char *[]){"crun", root, log, "--log-format=json",
                                         "--cgroup-manager=disabled", command, "--detach", pid_file,
-                                        last, CONTAINER_ID, NULL},
+                                        what, terminal ?: CONTAINER_ID,
+                                        terminal ? CONTAINER_ID : NULL, NULL},
                        err);
 }
 
 bool crun_run(const char *bundle, struct err *err)
 {
-    return call(bundle, bundle, "run", option("bundle", bundle, ""), err);
+    return call(bundle, bundle, "run", option("bundle", bundle, ""), NULL, err);
 }
 
-bool crun_exec(const char *bundle, const char *dir, struct err *err)
+bool crun_exec(const char *bundle, const char *dir, const char *console, struct err *err)
 {
-    return call(bundle, dir, "exec", option("process", dir, "/process.json"), err);
+    return call(bundle, dir, "exec", option("process", dir, "/process.json"), console, err);
 }
 
 static struct slice read_note(const char *dir, const char *name, struct buf *text)

@@ -12,9 +12,9 @@ char *crun_find_program(const char *name);
 
 /* For errands: become crun, which leaves a process behind and notes its pid, or else the reason,
  * in a folder. The first notes in the bundle; the second in `dir`, where it finds process.json.
- * They return only on failure. */
+ * `console` is NULL, or the socket that gets a terminal's master. They return only on failure. */
 bool crun_run(const char *bundle, struct err *err);
-bool crun_exec(const char *bundle, const char *dir, struct err *err);
+bool crun_exec(const char *bundle, const char *dir, const char *console, struct err *err);
 
 /* The pid that such an errand has noted in `dir`, or 0 and the reason. */
 pid_t crun_outcome(const char *dir, const struct errand_end *end, struct err *err);

@@ -10,12 +10,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "node/keeper/crun.h"
-#include "node/keeper/launch.h"
 
 enum {
     MAX_OUTPUT = 10 * 1024,
     MAX_PER_POD = 64,
-    LAUNCH_PATIENCE_MS = 30000,
 };
 
 struct exec {
@@ -83,18 +81,20 @@ static void on_ended(struct reaper_watch *watch, int status)
     finish(exec);
 }
 
+void kept_exec_signal(pid_t pid, int signal)
+{
+    pid_t group = getpgid(pid); /* crun gave it a session of its own */
+    kill(group > 1 && group != getpgrp() ? -group : pid, signal);
+}
+
 static void on_deadline(void *arg)
 {
     struct exec *exec = arg;
     exec->timed_out = true;
-    if (exec->launcher) {
+    if (exec->launcher)
         errand_kill(exec->launcher);
-        return;
-    }
-    pid_t group = getpgid(exec->process.pid); /* crun gave it a session of its own */
-    if (group > 1 && group != getpgrp())
-        kill(-group, SIGKILL);
-    kill(exec->process.pid, SIGKILL);
+    else
+        kept_exec_signal(exec->process.pid, SIGKILL);
 }
 
 static void on_launched(void *arg, const struct errand_end *end)
@@ -115,16 +115,43 @@ static void on_launched(void *arg, const struct errand_end *end)
     }
 }
 
+struct kept_container *kept_exec_target(struct kept_pod *pod, const char *name, struct err *err)
+{
+    struct kept_container *container = kept_container_find(pod, name);
+    if (!container || container->state != KEPT_RUNNING)
+        err_set(err, ERR_NOT_FOUND, "container %s is not running", name);
+    else if (pod->execs >= MAX_PER_POD)
+        err_set(err, ERR_UNAVAILABLE, "%d commands run in the pod already", MAX_PER_POD);
+    else
+        return container;
+    return NULL;
+}
+
+struct errand *kept_exec_launch(struct launch *launch,
+                                void (*done)(void *arg, const struct errand_end *end), void *arg)
+{
+    const struct kept_pod *pod = launch->container->pod;
+    int fds[SANDBOX_FDS + 3] = {launch->output[0], launch->output[1],
+                                launch->input ? *launch->input : launch->output[0]};
+    memcpy(fds + 3, pod->sandbox->fds, sizeof pod->sandbox->fds);
+    const struct errand_spec spec = {.work = launch_exec,
+                                     .work_arg = launch,
+                                     .done = done,
+                                     .arg = arg,
+                                     .keep = fds,
+                                     .keep_count = countof(fds),
+                                     .leaves_orphan = true};
+    return errand_start(&pod->keep->reaper, &spec);
+}
+
 bool kept_exec_start(struct kept_pod *pod, struct keep_order *order, struct err *err)
 {
     const struct keeper_request *request = &order->request;
     struct keep *keep = pod->keep;
-    struct kept_container *container = kept_container_find(pod, request->name);
+    struct kept_container *container = kept_exec_target(pod, request->name, err);
     int ends[2];
-    if (!container || container->state != KEPT_RUNNING)
-        return err_set(err, ERR_NOT_FOUND, "container %s is not running", request->name);
-    if (pod->execs >= MAX_PER_POD)
-        return err_set(err, ERR_UNAVAILABLE, "%d commands run in the pod already", MAX_PER_POD);
+    if (!container)
+        return false;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return err_errno(err, "cannot make a pipe");
 
@@ -138,20 +165,14 @@ bool kept_exec_start(struct kept_pod *pod, struct keep_order *order, struct err 
     exec->poll.data = exec;
     uv_poll_start(&exec->poll, UV_READABLE, on_output);
     exec->deadline = delay_new(&keep->loop, on_deadline, exec);
-    delay_start(exec->deadline, LAUNCH_PATIENCE_MS);
+    delay_start(exec->deadline, EXEC_LAUNCH_PATIENCE_MS);
     pod->execs++;
 
-    struct launch launch = {container, {ends[1], ends[1]}, request->list, exec->dir};
-    int fds[SANDBOX_FDS + 1] = {ends[1]};
-    memcpy(fds + 1, pod->sandbox->fds, sizeof pod->sandbox->fds);
-    const struct errand_spec spec = {.work = launch_exec,
-                                     .work_arg = &launch,
-                                     .done = on_launched,
-                                     .arg = exec,
-                                     .keep = fds,
-                                     .keep_count = countof(fds),
-                                     .leaves_orphan = true};
-    exec->launcher = errand_start(&keep->reaper, &spec);
+    struct launch launch = {.container = container,
+                            .output = {ends[1], ends[1]},
+                            .args = request->list,
+                            .dir = exec->dir};
+    exec->launcher = kept_exec_launch(&launch, on_launched, exec);
     close(ends[1]);
     return true;
 }

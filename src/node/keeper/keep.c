@@ -22,6 +22,7 @@
 #include "node/keeper/oci.h"
 #include "node/keeper/pod.h"
 #include "node/keeper/services.h"
+#include "node/keeper/session.h"
 #include "node/keeper/syscalls.h"
 #include "node/keeper/volume.h"
 
@@ -36,19 +37,24 @@ struct keep_order keep_order_take(struct keep_order *order)
     return taken;
 }
 
-static void send_on(struct conduit *conduit, struct keeper_answer *answer, int fd)
+static void send_on(struct conduit *conduit, struct keeper_answer *answer, int *fds, size_t count)
 {
     scoped(wire_fini) struct wire message = {0};
     wire_answer(&message, answer);
-    if (fd >= 0)
-        wire_add_fd(&message, fd);
+    for (size_t i = 0; i < count; i++)
+        wire_add_fd(&message, take_fd(fds[i]));
     if (conduit)
         conduit_send(conduit, &message);
 }
 
 void keep_send(struct keep *keep, struct keeper_answer *answer, int fd)
 {
-    send_on(keep->requests, answer, fd);
+    send_on(keep->requests, answer, &fd, fd >= 0);
+}
+
+void keep_send_fds(struct keep *keep, struct keeper_answer *answer, int *fds, size_t count)
+{
+    send_on(keep->requests, answer, fds, count);
 }
 
 void keep_answer(struct keep *keep, uint64_t call, const struct err *failure)
@@ -116,6 +122,7 @@ static const struct handler {
     [KEEPER_START] = {.of_pod = kept_container_start},
     [KEEPER_SIGNAL] = {.of_pod = kept_container_signal},
     [KEEPER_EXEC] = {.of_pod = kept_exec_start},
+    [KEEPER_SESSION] = {.of_pod = kept_session_start},
 };
 
 static bool read_order(struct keep_order *order, struct wire *message, struct err *err)
@@ -154,7 +161,8 @@ static void on_control(void *arg, struct wire *message)
     scoped(err_fini) struct err err = {0};
     if (read_order(&order, message, &err) && order.request.verb == KEEPER_PUBLISH)
         layout_write_kubeconfig(keep->layout, order.request.data, &err);
-    send_on(keep->control, &(struct keeper_answer){.error = err.code, .text = err.message}, -1);
+    send_on(keep->control, &(struct keeper_answer){.error = err.code, .text = err.message}, NULL,
+            0);
     wire_fini(&order.message);
 }
 

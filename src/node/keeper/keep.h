@@ -47,6 +47,8 @@ struct keep_order keep_order_take(struct keep_order *order);
 
 /* Takes `fd`, unless it is negative. */
 void keep_send(struct keep *keep, struct keeper_answer *answer, int fd);
+/* Takes the descriptors, and leaves -1 in their place. */
+void keep_send_fds(struct keep *keep, struct keeper_answer *answer, int *fds, size_t count);
 /* An answer with nothing but the verdict. `failure` is NULL on success. */
 void keep_answer(struct keep *keep, uint64_t call, const struct err *failure);
 

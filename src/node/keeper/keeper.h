@@ -15,6 +15,7 @@
 #include <uv.h>
 
 #include "base/address.h"
+#include "base/command.h"
 #include "base/err.h"
 #include "base/slice.h"
 
@@ -241,6 +242,10 @@ struct keeper_call *keeper_container_exec(
     struct keeper_pod *pod, const char *container, const char *const *args, int64_t timeout_ms,
     void (*done)(void *arg, const struct keeper_exec_result *result, const struct err *failure),
     void *arg);
+
+/* Starts a command inside a running container, with no bound on its time or its output. */
+struct keeper_call *keeper_session_start(struct keeper_pod *pod, const struct command_spec *spec,
+                                         command_started_fn *started, void *arg);
 
 /* What the server reads by itself: safe on any thread. */
 

@@ -194,13 +194,14 @@ static int64_t pod_cpu_request_milli(const struct kept_pod *pod)
     return sum;
 }
 
-/* stdin is a pipe at its end and not /dev/null, since crun gives the streams to the container's
- * user. */
+/* Without input, stdin is a pipe at its end and not /dev/null, since crun gives the streams to the
+ * container's user. */
 static bool hand_over(const struct launch *launch, struct err *err)
 {
     const struct kept_container *container = launch->container;
     int input[2];
-    if (pipe2(input, O_CLOEXEC) < 0 || dup2(input[0], STDIN_FILENO) < 0 || close(input[1]) < 0 ||
+    if (pipe2(input, O_CLOEXEC) < 0 ||
+        dup2(launch->input ? *launch->input : input[0], STDIN_FILENO) < 0 || close(input[1]) < 0 ||
         dup2(launch->output[0], STDOUT_FILENO) < 0 || dup2(launch->output[1], STDERR_FILENO) < 0)
         return err_errno(err, "cannot connect the container's streams");
     return cgroup_enter(container->pod->keep->cgroups, container->cgroup, err);
@@ -240,7 +241,10 @@ bool launch_exec(void *arg, struct wire *result, struct err *err)
     if (!config)
         return false;
     obj_set(config, "process.args", oci_strings(launch->args));
+    if (launch->console)
+        oci_add_terminal(config);
     return dir_make(AT_FDCWD, launch->dir, 0700, err) &&
            write_json(launch->dir, "process.json", obj_get(config, "process"), err) &&
-           hand_over(launch, err) && crun_exec(container->bundle, launch->dir, err);
+           hand_over(launch, err) &&
+           crun_exec(container->bundle, launch->dir, launch->console, err);
 }

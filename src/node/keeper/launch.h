@@ -11,6 +11,8 @@ struct launch {
     int output[LOGFILE_STREAMS];
     const char *const *args; /* of an exec */
     const char *dir;         /* for the files of an exec */
+    const int *input;        /* NULL: it is at its end */
+    const char *console;     /* for an exec with a terminal: the socket that gets the master */
 };
 
 /* The command of the container that holds a pod's shared PID namespace and reaps its orphans. */

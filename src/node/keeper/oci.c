@@ -170,6 +170,12 @@ static json_t *process_of(const struct oci_input *input)
     /* clang-format on */
 }
 
+void oci_add_terminal(json_t *config)
+{
+    obj_set(config, "process.terminal", json_true());
+    add_default(obj_get(config, "process.env"), "TERM=", "xterm");
+}
+
 json_t *oci_config(const struct oci_input *input)
 {
     json_t *mounts = json_array();

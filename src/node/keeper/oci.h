@@ -23,6 +23,8 @@ struct oci_input {
 
 json_t *oci_config(const struct oci_input *input);
 
+void oci_add_terminal(json_t *config);
+
 /* Replaces an earlier mount at the same place. */
 void oci_add_bind(json_t *config, const char *source, const char *destination, bool read_only);
 /* Puts each mount before those that lie inside it. */

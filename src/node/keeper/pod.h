@@ -20,8 +20,8 @@ struct kept_pod {
     struct err failure;      /* why no container can start */
     struct list containers;
     struct kept_container *pause; /* holds the PID namespace, if the containers share one */
-    unsigned execs;
-    unsigned errands; /* those that must end before the pod can be removed */
+    unsigned execs, sessions;     /* the first counts the second too */
+    unsigned errands;             /* those that must end before the pod can be removed */
     bool ending;
     uint64_t removal_call;
 };

@@ -327,6 +327,9 @@ bool keeper_request_check(const struct keeper_request *request, struct err *err)
     case KEEPER_EXEC:
         return check_name(request->name, "container", err) && check_command(request->list, err) &&
                check_range(request->number, 1, INT64_MAX / 2, "the timeout", err);
+    case KEEPER_SESSION:
+        return check_name(request->name, "container", err) && check_command(request->list, err) &&
+               check_range(request->number, 0, 1, "the terminal flag", err);
     case KEEPER_PRUNE:
     case KEEPER_REMOVE_POD:
     case KEEPER_LIST_PORTS:

@@ -19,6 +19,7 @@ enum keeper_verb {
     KEEPER_START,           /* pod, container; the answer's number is the pid */
     KEEPER_SIGNAL,          /* pod, name, number */
     KEEPER_EXEC,            /* pod, name, list, number; the answer has number, killed and text */
+    KEEPER_SESSION,         /* pod, name, list, number (1: a terminal); answered with descriptors */
     KEEPER_VERB_COUNT,
 };
 
