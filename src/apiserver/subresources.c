@@ -1,5 +1,6 @@
 #include "apiserver/subresources.h"
 
+#include "apiserver/scale.h"
 #include "apiserver/verbs.h"
 #include "base/text.h"
 
@@ -21,6 +22,21 @@ static void refuse_port_forward(struct api_request *request)
                request->ns, request->name);
 }
 
+static void handle_scale(struct api_request *request)
+{
+    if (!api_method_is(request, "GET")) {
+        verb_write(request);
+        return;
+    }
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *deployment = verb_find(request, &err);
+    json_auto_t *scale = deployment ? scale_of(deployment) : NULL;
+    if (scale)
+        api_respond_json(request, 200, scale);
+    else
+        api_fail(request, &err);
+}
+
 const struct subresource subresources[] = {
     {"attach", KIND_POD, VERBS("create", "get"), refuse_attach, .kind = "PodAttachOptions",
      .connects = true},
@@ -29,6 +45,8 @@ const struct subresource subresources[] = {
     {"log", KIND_POD, VERBS("get"), .handle = verb_log},
     {"portforward", KIND_POD, VERBS("create", "get"), refuse_port_forward,
      .kind = "PodPortForwardOptions", .connects = true},
+    {"scale", KIND_DEPLOYMENT, VERBS("get", "patch", "update"), handle_scale, .kind = "Scale",
+     .group = "autoscaling"},
     {"status", KIND_COUNT, VERBS("get", "patch", "update"), .handle = NULL},
     {"token", KIND_SERVICE_ACCOUNT, VERBS("create"), verb_token, .kind = "TokenRequest",
      .group = "authentication.k8s.io"},

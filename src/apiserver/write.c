@@ -6,6 +6,7 @@
 #include "api/protobuf.h"
 #include "apiserver/apiserver.h"
 #include "apiserver/rbac.h"
+#include "apiserver/scale.h"
 #include "apiserver/status.h"
 #include "apiserver/verbs.h"
 #include "apiserver/view.h"
@@ -68,7 +69,7 @@ static bool has_type(const struct api_request *request, const char *type)
     return slice_eq_nocase(media_type(request), slice_of(type));
 }
 
-static json_t *decode_object(const struct api_request *request, struct slice body, struct err *err)
+json_t *verb_decode(const struct api_request *request, struct slice body, struct err *err)
 {
     json_auto_t *value = NULL;
     if (has_type(request, "application/json") || has_type(request, ""))
@@ -84,11 +85,6 @@ static json_t *decode_object(const struct api_request *request, struct slice bod
     if (value && !json_is_object(value))
         err_set(err, ERR_MALFORMED, "the body must be an object");
     return json_is_object(value) ? take(value) : NULL;
-}
-
-json_t *verb_decode(const struct api_request *request, struct slice body, struct err *err)
-{
-    return decode_object(request, body, err);
 }
 
 /* What the router cannot see: that a patch creates, and what a role or a binding would grant. */
@@ -158,7 +154,7 @@ static bool pin_identity(const struct api_request *request, json_t *object, stru
 static json_t *create(struct api_request *request, struct slice body, struct err *err)
 {
     struct cluster_options options;
-    json_auto_t *object = decode_object(request, body, err);
+    json_auto_t *object = verb_decode(request, body, err);
     if (!object || !parse_options(request, &options, err) || !pin_identity(request, object, err))
         return NULL;
     request->name = xstrdup(obj_name(object)); /* for the error */
@@ -176,7 +172,7 @@ static json_t *replace(const struct api_request *request, json_t *object, struct
 
 static json_t *update(const struct api_request *request, struct slice body, struct err *err)
 {
-    json_auto_t *object = decode_object(request, body, err);
+    json_auto_t *object = verb_decode(request, body, err);
     json_auto_t *current = object ? verb_find(request, err) : NULL;
     if (!current)
         return NULL;
@@ -187,7 +183,8 @@ static json_t *update(const struct api_request *request, struct slice body, stru
     return replace(request, object, err);
 }
 
-static json_t *patch(const struct api_request *request, struct slice body, struct err *err)
+static json_t *patched(const struct api_request *request, const json_t *current, struct slice body,
+                       struct err *err)
 {
     bool custom = request->kind->custom;
     bool merge = has_type(request, "application/merge-patch+json");
@@ -201,12 +198,17 @@ static json_t *patch(const struct api_request *request, struct slice body, struc
         return NULL;
     }
     json_auto_t *changes = obj_parse(body, err);
-    json_auto_t *current = changes ? verb_find(request, err) : NULL;
-    if (!current)
+    if (!changes)
         return NULL;
-    json_auto_t *object = merge       ? patch_merge(current, changes)
-                          : strategic ? patch_strategic(request->kind, current, changes, err)
-                                      : patch_json(current, changes, err);
+    return merge       ? patch_merge(current, changes)
+           : strategic ? patch_strategic(request->kind, current, changes, err)
+                       : patch_json(current, changes, err);
+}
+
+static json_t *patch(const struct api_request *request, struct slice body, struct err *err)
+{
+    json_auto_t *current = verb_find(request, err);
+    json_auto_t *object = current ? patched(request, current, body, err) : NULL;
     json_t *result = err->code ? NULL : replace(request, object, err);
     /* To Kubernetes, an unknown field makes a patch invalid, and an object malformed. */
     if (!result && text_has_prefix(err->message, ADMIT_STRICT_ERROR)) {
@@ -214,6 +216,26 @@ static json_t *patch(const struct api_request *request, struct slice body, struc
         err_at(err, "patch");
     }
     return result;
+}
+
+static json_t *rescale(const struct api_request *request, struct slice body, struct err *err)
+{
+    struct cluster_options options;
+    if (has_type(request, APPLY_PATCH)) {
+        err_set(err, ERR_UNSUPPORTED, "a Scale cannot be applied: send a merge patch or a PUT");
+        return NULL;
+    }
+    json_auto_t *object = verb_find(request, err);
+    if (!object || !parse_options(request, &options, err))
+        return NULL;
+    json_auto_t *current = scale_of(object);
+    json_auto_t *wanted = api_method_is(request, "PUT") ? verb_decode(request, body, err)
+                                                        : patched(request, current, body, err);
+    if (err->code || !scale_apply(object, wanted, err))
+        return NULL;
+    json_auto_t *stored =
+        cluster_update(request->options->cluster, request->kind->id, object, &options, err);
+    return stored ? scale_of(stored) : NULL;
 }
 
 /* Most clients send JSON, some of whose escapes YAML lacks. */
@@ -318,7 +340,7 @@ static json_t *delete_collection(const struct api_request *request,
 static json_t *delete_objects(const struct api_request *request, struct slice body, struct err *err)
 {
     struct cluster_options options;
-    json_auto_t *given = body.len ? decode_object(request, body, err) : json_object();
+    json_auto_t *given = body.len ? verb_decode(request, body, err) : json_object();
     if (!given || !parse_delete_options(request, given, &options, err))
         return NULL;
     if (!request->name)
@@ -339,6 +361,8 @@ static void on_body(struct api_request *request, struct slice body)
     json_t *result;
     if (!identify_manager(request, applying, &err))
         result = NULL;
+    else if (text_eq(request->subresource, "scale"))
+        result = rescale(request, body, &err);
     else if (created)
         result = create(request, body, &err);
     else if (applying)

@@ -13,6 +13,7 @@ from harness.namespace import Namespace, service
 from harness.workloads import container_status, core, pod, script, secret
 
 RBAC = "rbac.authorization.k8s.io"
+APPLY_PATCH = "application/apply-patch+yaml"
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
 
@@ -125,6 +126,14 @@ def test_an_account_has_only_what_was_granted(ns):
     assert refusal(bot.get, "secrets", "mine").code == 403
 
 
+def test_a_patch_that_creates_needs_the_right_to_create(ns):
+    bot = account(ns, "bot", rule("patch", "configmaps"))
+    ns.create(core("ConfigMap", "old"))
+    bot.patch("configmaps", "old", core("ConfigMap", "old"), APPLY_PATCH, fieldManager="x")
+    assert "cannot create" in refusal(bot.patch, "configmaps", "new", core("ConfigMap", "new"),
+                                      APPLY_PATCH, fieldManager="x").message
+
+
 def test_paths_are_granted_only_cluster_wide(ns):
     bot = account(ns, "bot")
     group = f"Group/system:serviceaccounts:{ns.name}"
@@ -175,6 +184,8 @@ def test_nobody_grants_more_than_they_hold(ns):
     assert message.endswith('not currently held:\n{APIGroups:[""], Resources:["secrets"], '
                             'Verbs:["get"]}')
     assert refusal(bot.patch, "roles", "bot", {"rules": more}).code == 403
+    assert refusal(bot.patch, "roles", "bot", rbac("Role", "bot", rules=more), APPLY_PATCH,
+                   fieldManager="x", force="true").code == 403
     for role in "ClusterRole/cluster-admin", "Role/later":
         assert refusal(bot.create, binding("more", role, "ServiceAccount/bot")).code == 403
 

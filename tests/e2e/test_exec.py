@@ -12,14 +12,14 @@ import termios
 import pytest
 
 from harness.host import until
-from harness.workloads import app, container_status, pod, script, variables
+from harness.workloads import app, container_status, deployment, pod, ready_pods, script, variables
 
 
 @pytest.fixture(scope="module")
 def box(knap):
     """A namespace with the running pod `box`."""
     ns = knap.namespace()
-    ns.create(pod("box", app(securityContext={"runAsUser": 1000}, env=variables(PORT=80, WHO="app")),
+    ns.create(pod("box", app(securityContext={"runAsUser": 1000}, env=variables(PORT=80, ME="app")),
                   script("exit 0", name="done"), restartPolicy="Never",
                   terminationGracePeriodSeconds=1))
     container_status(ns, "box", lambda status: "running" in status["state"])
@@ -28,7 +28,8 @@ def box(knap):
 
 
 def sh(box, text, *flags, **kwargs):
-    return box.kubectl("exec", "box", "-c", "app", *flags, "--", "sh", "-c", text, **kwargs)
+    return box.knap.kubectl("exec", "-n", box.name, "box", "-c", "app", *flags,
+                            "--", "sh", "-c", text, **kwargs)
 
 
 @contextlib.contextmanager
@@ -44,7 +45,7 @@ def session(ns, text, *flags, name="box", **streams):
 
 
 def test_streams_and_the_exit_code_are_the_commands(box):
-    result = sh(box, "echo $WHO $(id -u) $(cat); echo oops >&2; exit 7", "-i", input="fed",
+    result = sh(box, "echo $ME $(id -u) $(cat); echo oops >&2; exit 7", "-i", input="fed",
                 check=False)
     assert (result.stdout, result.returncode) == ("app 1000 fed\n", 7)
     assert result.stderr.startswith("oops\n")
@@ -53,11 +54,11 @@ def test_streams_and_the_exit_code_are_the_commands(box):
 
 def test_what_cannot_run_says_why(box):
     def failure(*args):
-        result = box.kubectl(*args, check=False)
+        result = box.knap.kubectl("-n", box.name, *args, check=False)
         assert result.returncode
         return result.stderr
     assert "/nowhere" in failure("exec", "box", "-c", "app", "--", "/nowhere")
-    until(lambda: "container done is not running" in failure("exec", "box", "-c", "done", "--", "ls"),
+    until(lambda: "done is not running" in failure("exec", "box", "-c", "done", "--", "ls"),
           "the refusal")
     assert "cannot create resource \"pods/exec\"" in box.knap.api.raw(
         "GET", box.path("pods", "box/exec"), None, {"Impersonate-User": "x"}).text.replace("\\", "")
@@ -126,3 +127,24 @@ def test_a_command_ends_with_its_pod(ns):
         ns.delete("pods", "brief")
         assert process.wait(60) == 137
     until(lambda: not ns.get("pods", "brief"), "the pod to go")
+
+
+def test_scale_changes_only_the_replicas(ns):
+    ns.create(deployment("web", replicas=0))
+    ns.kubectl("scale", "deployment/web", "--replicas=1")
+    ready_pods(ns, "web")
+    assert ns.kubectl("scale", "deployment/web", "--current-replicas=2", "--replicas=3",
+                      check=False).returncode
+    path = ns.path("deployments", "web/scale")
+    scale = until(lambda: (seen := ns.knap.api.call("GET", path))["status"]["replicas"] and seen,
+                  "the status")
+    assert (scale["spec"], scale["status"]["selector"]) == ({"replicas": 1}, "app=web")
+
+    until(lambda: ns.kubectl("scale", "deployment/web", "--current-replicas=1", "--replicas=0"),
+          "a GET and a PUT with no status written between them")
+    for body, code in [(scale, 409), ({"spec": {"replicas": -1}}, 422),
+                       (deployment("web", replicas=5), 400)]:
+        assert ns.knap.api.raw("PUT", path, body).status == code, body
+    ns.patch("deployments", "web/scale", {"spec": {"paused": True}})
+    spec = ns.get("deployments", "web")["spec"]
+    assert spec["replicas"] == 0 and "paused" not in spec
