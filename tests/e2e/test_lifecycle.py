@@ -1,8 +1,10 @@
 """What knap adds to the host, that it all goes again, and why knap refuses to start."""
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -131,6 +133,17 @@ def test_ctrl_c_during_start_up_leaves_nothing(own_knap):
     until(lambda: children(knap.process.pid), "the keeper")
     knap.stop(signal.SIGINT)
     assert output("ip", "link", "show", "type", "bridge") == output("nft", "list", "tables") == ""
+
+
+def test_ctrl_c_ends_the_wait_for_an_earlier_keeper(own_knap):
+    knap = own_knap(start=False).start()
+    knap.stop()
+    with open(knap.data_dir / "keeper/keeper.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with subprocess.Popen(knap.command(), stderr=subprocess.PIPE, text=True) as server:
+            until(lambda: re.search(rf"FLOCK .* {server.pid} ", Path("/proc/locks").read_text()))
+            server.send_signal(signal.SIGINT)
+            assert "of an earlier run" in server.communicate(timeout=45)[1]  # it would wait 60 s
 
 
 def test_killed_server_leaves_nothing_and_starts_again_at_once(own_knap):

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -99,10 +100,18 @@ static int open_lock(int dir, const char *name, struct err *err)
     return fd;
 }
 
+/* The server holds these signals back while it starts. */
+static bool asked_to_stop(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
 static bool await_lock(int fd, int patience_ms)
 {
     for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; waited_ms += LOCK_RETRY_MS) {
-        if (waited_ms >= patience_ms)
+        if (waited_ms >= patience_ms || asked_to_stop())
             return false;
         usleep(LOCK_RETRY_MS * 1000);
     }
