@@ -34,7 +34,8 @@ def run_unit(build):
         return list(pool.map(run_unit_program, [build / "tests/unit" / name for name in names]))
 
 
-def run_e2e(build, arguments=("-q", f"-n{WORKERS}", TESTS / "e2e")):
+# A file stays with one worker, or each worker would run its module's fixtures again.
+def run_e2e(build, arguments=("-q", f"-n{WORKERS}", "--dist=loadfile", TESTS / "e2e")):
     with tempfile.NamedTemporaryFile() as report:
         status = subprocess.call(
             [sys.executable, "-B", "-m", "pytest", f"--junitxml={report.name}", *arguments],

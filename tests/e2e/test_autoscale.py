@@ -67,6 +67,31 @@ def waiting_requests_each_get_a_pod(ns):
     assert len({answer.headers["X-Pod"] for answer in answers}) == 5
 
 
+def a_request_meets_the_last_pod_leaving(ns):
+    ns.deploy("app", scaling=QUICK)
+    for _ in range(2):
+        assert ns.request("app").status == 200
+        until(lambda: replicas(ns) == 1, "the wake-up to be recorded")
+        with ns.watch("deployments") as events:
+            next(event for event in events if event["object"]["spec"]["replicas"] == 0)
+            assert ns.request("app", "/?sleep=50").status == 200
+    wait_for_pods(ns, 0)
+
+
+def children_that_are_deleted_under_load_come_back(ns):
+    def uids(kind):
+        return {obj["metadata"]["uid"] for obj in ns.list(kind)}
+
+    ns.deploy("app", scaling={"min-scale": 2})
+    with load(ns, 3):
+        for kind in "pods", "deployments", "pa", "sks":
+            old = uids(kind)
+            ns.knap.api.call("DELETE", ns.path(kind))
+            until(lambda: uids(kind) and not uids(kind) & old, f"new {kind}")
+            wait_for_pods(ns, 2)
+    ns.wait("ksvc", "app")
+
+
 def scale_down_spares_the_pod_with_a_long_request(ns):
     ns.deploy("app", scaling={**EXACT, "target": 3, "max-scale": 3})
     with contextlib.closing(ns.knap.connect()) as connection:
@@ -136,6 +161,8 @@ SCENARIOS = [
     concurrency_up_to_the_cap_and_back,
     requests_per_second,
     waiting_requests_each_get_a_pod,
+    a_request_meets_the_last_pod_leaving,
+    children_that_are_deleted_under_load_come_back,
     scale_down_spares_the_pod_with_a_long_request,
     initial_scale_never_exceeds_max_scale,
     min_scale_holds_only_while_reachable,
