@@ -1,9 +1,14 @@
 #include "api/fieldset.h"
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 
 #define SELF "."
+
+enum {
+    SHOWN_PATH_MAX = 1024
+};
 
 bool fieldset_has_self(const json_t *set)
 {
@@ -141,6 +146,14 @@ json_t *fieldset_decode(const json_t *fields)
     return decode(fields, 0);
 }
 
+size_t fieldset_count(const json_t *set)
+{
+    size_t count = fieldset_has_self(set);
+    obj_each_key(name, set)
+        count += fieldset_count(json_object_get(set, name));
+    return count;
+}
+
 static void write_step(struct buf *path, const char *name)
 {
     const char *text = name + strlen("f:");
@@ -162,24 +175,27 @@ static void write_step(struct buf *path, const char *name)
     buf_add_char(path, ']');
 }
 
-static void list_paths(const json_t *set, struct buf *path, json_t *paths)
+static void list_paths(const json_t *set, struct buf *path, size_t limit, json_t *paths)
 {
     size_t len = path->len;
     obj_each_key(name, set) {
+        if (json_array_size(paths) == limit)
+            return;
         if (text_eq(name, SELF)) {
-            json_array_append_new(paths, obj_text(buf_slice(path).data));
+            scoped(free_drop) char *text = xmemdup(buf_slice(path).data, MIN(len, SHOWN_PATH_MAX));
+            json_array_append_new(paths, obj_text(text));
             continue;
         }
         write_step(path, name);
-        list_paths(json_object_get(set, name), path, paths);
+        list_paths(json_object_get(set, name), path, limit, paths);
         buf_truncate(path, len);
     }
 }
 
-json_t *fieldset_paths(const json_t *set)
+json_t *fieldset_paths(const json_t *set, size_t limit)
 {
     scoped(buf_fini) struct buf path = {0};
     json_t *paths = json_array();
-    list_paths(set, &path, paths);
+    list_paths(set, &path, limit, paths);
     return paths;
 }

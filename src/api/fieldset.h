@@ -31,5 +31,8 @@ bool fieldset_has_self(const json_t *set);
 json_t *fieldset_encode(const json_t *set);
 json_t *fieldset_decode(const json_t *fields);
 
-/* An array of the paths as clients show them: `.spec.containers[name="app"].image`. */
-json_t *fieldset_paths(const json_t *set);
+size_t fieldset_count(const json_t *set);
+
+/* An array of the first paths as clients show them: `.spec.containers[name="app"].image`. A very
+ * long one is cut. */
+json_t *fieldset_paths(const json_t *set, size_t limit);

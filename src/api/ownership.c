@@ -212,11 +212,10 @@ static bool check_conflicts(const json_t *managers, const json_t *own, const jso
     obj_each(entry, managers) {
         json_auto_t *common =
             fieldset_common(manager_fields(entry), entry == own ? NULL : contested);
-        json_auto_t *paths = fieldset_paths(common);
+        json_auto_t *paths = fieldset_paths(common, CONFLICTS_SHOWN_MAX - err->cause_count);
+        count += fieldset_count(common);
         scoped(free_drop) char *who = manager_describe(entry);
         obj_each(path, paths) {
-            if (count++ >= CONFLICTS_SHOWN_MAX)
-                continue;
             if (path_index == 0)
                 buf_printf(&list, "%sconflicts with %s:", list.len ? "\n" : "", who);
             buf_printf(&list, "\n- %s", json_string_value(path));

@@ -3,6 +3,7 @@
 
 #include "api/fieldset.h"
 #include "api/object.h"
+#include "base/text.h"
 #include "base/yaml.h"
 #include "unit.h"
 
@@ -93,12 +94,36 @@ static void test_deep_content(void **state)
     assert_true(json_equal(set, again));
 }
 
+static void test_many_conflicts(void **state)
+{
+    (void)state;
+    scoped(buf_fini) struct buf key = {0};
+    buf_printf(&key, "spec.ingress.%0100000d", 0);
+    json_auto_t *first = json_object(), *second = json_object();
+    for (int i = 0; i < 500; i++) {
+        json_auto_t *name = json_sprintf("k%d", i);
+        json_object_set_new(obj_ensure(first, key.data), json_string_value(name), json_true());
+        json_object_set_new(obj_ensure(second, key.data), json_string_value(name), json_false());
+    }
+    const struct kind *kind = kind_get(KIND_KNATIVE_SERVING);
+    const struct author ann = {.name = "ann"}, bob = {.name = "bob", .manifest = second};
+    scoped(err_fini) struct err err = {0};
+    assert_true(
+        ownership_record(&(struct ownership_write){kind, &ann, NULL, first, first, NULL, 0}, &err));
+    assert_false(ownership_record(
+        &(struct ownership_write){kind, &bob, first, second, second, NULL, 0}, &err));
+    assert_true(text_has_prefix(err.message, "Apply failed with 500 conflicts"));
+    assert_int_equal(err.cause_count, 100);
+    assert_in_range(strlen(err.message), 0, 200000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_two_applies),
         cmocka_unit_test(test_bad_field_sets),
         cmocka_unit_test(test_deep_content),
+        cmocka_unit_test(test_many_conflicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
