@@ -44,6 +44,7 @@ enum kind_id {
     /* Stored, and not acted on. */
     KIND_RESOURCE_QUOTA,
     KIND_LIMIT_RANGE,
+    KIND_REPLICATION_CONTROLLER,
     KIND_REPLICA_SET,
     KIND_STATEFUL_SET,
     KIND_DAEMON_SET,

@@ -30,6 +30,20 @@ const struct kind stored_kinds[KIND_COUNT - KIND_FIRST_STORED] = {
         .columns = age_columns,
     },
     {
+        /* `kubectl apply --prune` fails unless it can list these. */
+        .id = KIND_REPLICATION_CONTROLLER,
+        CORE,
+        STORED("ReplicationController", "replicationcontroller", "replicationcontrollers",
+               "it starts no pod; use a Deployment"),
+        .short_names = WORDS("rc"),
+        .categories = WORDS("all"),
+        .namespaced = true,
+        .has_status = true,
+        .json_only = true,
+        .schema = any_spec_and_status_schema,
+        .columns = age_columns,
+    },
+    {
         .id = KIND_REPLICA_SET,
         GROUP("apps", "v1"),
         STORED("ReplicaSet", "replicaset", "replicasets", "it starts no pod; use a Deployment"),

@@ -5,7 +5,7 @@ import kubernetes
 import pytest
 import yaml
 
-from harness.host import until
+from harness.host import require, until
 from harness.namespace import condition, service
 from harness.workloads import core, deployment, pod, script
 
@@ -30,6 +30,7 @@ def write_chart(folder):
 
 @pytest.mark.parametrize("program", ["helm3", "helm4"])
 def test_helm(knap, tmp_path, program):
+    require(program)
     ns = knap.namespace(program)
 
     def helm(*args):

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from harness.host import REPO, until
+from harness.host import REPO, require, until
 from harness.images import APP
 from harness.namespace import condition, service
 
@@ -158,6 +158,7 @@ def test_guide(own_knap, number):
     knap, manifests = own_knap(), [None]
     for step, following in steps(next(GUIDES.glob(f"{number}-*"))):
         if isinstance(step, str):
+            require(step.split()[0])
             check_command(knap, step, manifests[-1], following)
         else:
             check_manifest(knap, step)

@@ -59,6 +59,12 @@ def test_apply_and_diff(ns, flags):
     assert ns.request("hello").text == "Hello two!\n"
 
 
+def test_apply_prunes(ns):
+    for name in "old", "new":
+        send(ns, labelled(core("ConfigMap", name), app="a"), "apply", "--prune", "-l", "app=a")
+    assert [obj["metadata"]["name"] for obj in ns.list("cm")] == ["new"]
+
+
 def test_server_side_conflicts_and_force(ns):
     send(ns, settings(a="1"), "apply", "--server-side", "--field-manager=ann")
     refused = send(ns, settings(a="2"), "apply", "--server-side", check=False)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import yaml
 
+from harness.host import until
 from harness.kubernetes import kube_apiserver
 from harness.namespace import Namespace
 from harness.workloads import core, deployment
@@ -20,6 +21,7 @@ HOLD = "example.com/hold"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Kubernetes writes these defaults into a pod template. knap leaves them implied.
 IMPLIED = "imagePullPolicy", "schedulerName", "terminationMessagePath", "terminationMessagePolicy"
+GROUP = "networking.internal.knative.dev"
 SCENARIOS = []
 
 
@@ -49,10 +51,10 @@ def pod_patch(**spec):
 
 
 def owners(obj):
-    """An update of a kind with a spec also owns its empty structs on Kubernetes, so only the
-    manager is compared there."""
+    """On Kubernetes an update of a Deployment also owns the implied defaults and the empty structs,
+    so only the manager is compared there."""
     return {f"{e['manager']} {e['operation']} {e.get('subresource', '')}":
-            None if "spec" in obj and e["operation"] == "Update" else e["fieldsV1"]
+            None if obj["kind"] == "Deployment" and e["operation"] == "Update" else e["fieldsV1"]
             for e in obj["metadata"].get("managedFields", [])}
 
 
@@ -99,8 +101,9 @@ class Client:
         kind, _, name = target.partition("/")
         headers = {"Content-Type": content_type, "User-Agent": "tester/1.0"}
         response = self.api.raw(method, self.ns.path(kind, name), body, headers, **query)
-        self.note(f"{method} {target}", code=response.status,
-                  warned="Warning" in response.headers, **essence(json.loads(response.body)))
+        warned = "unknown field" in response.headers.get("Warning", "")
+        self.note(f"{method} {target}", code=response.status, warned=warned,
+                  **essence(json.loads(response.body)))
         return json.loads(response.body)
 
     def patch(self, how, target, body, **query):
@@ -309,6 +312,47 @@ def the_record_can_be_edited(c):
         c.patch("merge", "cm/many", {"data": {f"k{number}": ""}}, fieldManager=f"m{number:02}")
 
 
+def certificate(*names, **fields):
+    return {**core("Certificate", "one"), "apiVersion": f"{GROUP}/v1alpha1",
+            "spec": {"dnsNames": list(names), "secretName": "one"}, **fields}
+
+
+@scenario
+def custom_kinds(c):
+    target = "certificates/one"
+    c.call("POST", "certificates", certificate("a.example", status={"observedGeneration": 7}))
+    c.call("PUT", target, certificate("b.example"))
+    c.patch("strategic", target, {})
+    c.patch("merge", target, {"metadata": {"labels": {"a": "b"}}})
+    for where in target, f"{target}/status":
+        edit = {"spec": {"secretName": where[-3:]}, "status": {"observedGeneration": 1}}
+        c.note("status", status=c.patch("merge", where, edit, fieldManager="editor").get("status"))
+    c.apply("ann", certificate("b.example"))
+    c.apply("ann", certificate("b.example"), force="true")
+    c.apply("bob", certificate("b.example", "c.example"))
+    c.patch("apply", f"{target}/status", certificate(status={"observedGeneration": 2}),
+            fieldManager="ann")
+    c.call("DELETE", target)
+
+
+def define_certificates(api):
+    def struct(**properties):
+        return {"type": "object", "properties": properties}
+
+    text = {"type": "string"}
+    schema = struct(spec=struct(dnsNames={"type": "array", "items": text}, secretName=text),
+                    status=struct(observedGeneration={"type": "integer"}))
+    api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
+        "metadata": {"name": f"certificates.{GROUP}"},
+        "spec": {"group": GROUP, "scope": "Namespaced",
+                 "names": {"kind": "Certificate", "plural": "certificates"},
+                 "versions": [{"name": "v1alpha1", "served": True, "storage": True,
+                               "subresources": {"status": {}},
+                               "schema": {"openAPIV3Schema": schema}}]}})
+    until(lambda: GROUP in api.raw("GET", "/apis").text
+          and "certificates" in api.raw("GET", f"/apis/{GROUP}/v1alpha1").text)
+
+
 def lines(path, value):
     if not value or not isinstance(value, (dict, list)):
         return [f"{path} = {json.dumps(value)}"]
@@ -327,6 +371,7 @@ def test_knap_answers_as_kubernetes_does(knap):
     """One test, so that kube-apiserver starts once however the tests are spread."""
     differences = []
     with kube_apiserver() as kubernetes:
+        define_certificates(kubernetes)
         for play in SCENARIOS:
             differences += difflib.unified_diff(
                 transcript(kubernetes, play), transcript(knap.api, play),

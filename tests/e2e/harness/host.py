@@ -2,9 +2,12 @@
 import ctypes
 import itertools
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 REPO = Path(__file__).resolve().parents[3]
 CLONE_NEWNS = 0x00020000
@@ -24,6 +27,14 @@ def isolate():
         if name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ["PATH"] = f"{REPO}/build/tools/bin:{os.environ['PATH']}:/usr/sbin:/sbin"
+
+
+def require(*programs):
+    """For programs that Debian lacks. Without one a test fails in CI, and is skipped elsewhere."""
+    missing = [program for program in programs if not shutil.which(program)]
+    if missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"missing {', '.join(missing)}: install micromamba, then run `scripts/install tools`")
 
 
 def free_port():

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from .api import Api
-from .host import free_port, until
+from .host import free_port, require, until
 
 
 @contextlib.contextmanager
@@ -40,6 +40,7 @@ def is_ready(api):
 @contextlib.contextmanager
 def kube_apiserver():
     """Yields its Api."""
+    require("etcd", "kube-apiserver")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="knap-kube-")))
         log = stack.enter_context((folder / "log").open("w"))
