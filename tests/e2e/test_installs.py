@@ -90,6 +90,7 @@ def test_releases_start_nothing_and_change_no_setting(own_knap):
     assert BUILT_IN in apply(knap, kourier_release())
     warnings = apply(knap, eventing_release())
     assert NO_EVENTING in warnings and BUILT_IN not in warnings
+    assert BUILT_IN in apply(knap, serving_release(), "--server-side")
 
     for name, data in settings.items():
         assert data.items() <= system.get("configmaps", name).get("data", {}).items()
