@@ -84,13 +84,13 @@ struct kind {
     const char *name;        /* "Deployment" */
     const char *plural, *singular;
     const char *description; /* for `kubectl explain`; may be NULL */
+    const char *no_effect;   /* the warning for a client that writes one; NULL if knap acts on it */
     const char *const *short_names;
     const char *const *categories;
     bool namespaced;
-    bool has_status;       /* as a subresource */
-    bool custom;           /* on Kubernetes, a CRD defines it */
-    bool json_only;        /* built in, but its schema has no protobuf tags */
-    const char *no_effect; /* the warning for a client that writes one; NULL if knap acts on it */
+    bool has_status; /* as a subresource */
+    bool custom;     /* on Kubernetes, a CRD defines it */
+    bool json_only;  /* built in, but its schema has no protobuf tags */
     enum name_rule name_rule;
     const struct field *schema;
     const struct column *columns;  /* see table.h */

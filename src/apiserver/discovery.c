@@ -86,12 +86,19 @@ static void add_version(json_t *all, const char *group, const char *name)
         json_array_append(versions, version);
 }
 
+static void add_versions(json_t *all, bool custom)
+{
+    for (enum kind_id id = 0; id < KIND_COUNT; id++)
+        if (*kind_get(id)->group && kind_get(id)->custom == custom)
+            add_version(all, kind_get(id)->group, kind_get(id)->version);
+}
+
+/* Clients take the first group that has a name, so "ingress" is Kubernetes' kind, not Knative's. */
 static json_t *groups(void)
 {
     json_t *all = json_array();
-    for (enum kind_id id = 0; id < KIND_COUNT; id++)
-        if (*kind_get(id)->group)
-            add_version(all, kind_get(id)->group, kind_get(id)->version);
+    add_versions(all, false);
+    add_versions(all, true);
     for (const struct review *review = reviews; review->group; review++)
         add_version(all, review->group, "v1");
     return all;

@@ -167,6 +167,11 @@ def test_stored_kinds_warn_and_keep_what_protobuf_sent(ns, command):
         create("--dry-run=client").stdout))
 
 
+def test_ingress_means_the_kind_of_kubernetes(ns):
+    ns.kubectl("create", "ingress", "web", "--rule", "a.test/=s:80")
+    assert ns.kubectl("get", "ingress", "-o", "name").stdout == "ingress.networking.k8s.io/web\n"
+
+
 def test_stored_workloads_merge_by_key_and_start_nothing(knap, ns):
     pair = deployment("pair", {"name": "a", "image": APP}, {"name": "b", "image": APP})
     assert "starts no pod" in apply(knap, [placed({**pair, "kind": "StatefulSet"}, ns.name)])
@@ -193,6 +198,7 @@ def test_activator_and_autoscaler_logs(own_knap):
           in system.kubectl("logs", "-l", "app=autoscaler").stdout, "the decision")
     log = system.kubectl("logs", "-l", "app=activator", "-c", "activator").stdout
     assert '404 UnknownHost: No route serves the host "early.test"' in log and "scaled" not in log
+    assert system.cli("logs", "-l", "app=activator").stdout.endswith(log.splitlines(True)[-1])
     assert "early.test" not in knap.log()
     assert "ready: Services answer on" in system.logs("knap-controller")
 
