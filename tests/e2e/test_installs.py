@@ -109,9 +109,9 @@ def test_releases_start_nothing_and_change_no_setting(own_knap):
     own = [["knative-eventing", "knap", "0/1", "NoEventing"]] + [
         ["knative-serving", f"knap-{part}", "1/1", "Running"]
         for part in ("activator", "autoscaler", "controller")]
-    assert pods() == own
+    until(lambda: pods() == own, "only the pods of knap")
     knap.restart()
-    assert pods() == own
+    until(lambda: pods() == own, "only the pods of knap")
 
     ns = knap.namespace("default")
     ns.deploy("hello")
