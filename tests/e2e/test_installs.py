@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from harness.host import until
+from harness.host import require, until
 from harness.images import APP
 from harness.namespace import condition
 from harness.workloads import core, deployment, ready_pods
@@ -231,6 +231,7 @@ def test_explain(knap):
 
 
 def test_helm_3_waits_for_a_chart_of_ordinary_kinds(knap, ns, tmp_path):
+    require("helm3")
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
     for version in ("1", "2"):
