@@ -2,8 +2,8 @@
  * under backpressure until its response ends. Nothing of the body is read while it waits.
  *
  * It is sent again only if that is safe. The app cannot have seen it, or else it is idempotent and
- * met a kept-alive connection that the app had just closed. For that, the start of the body is kept
- * until the app answers. */
+ * met a kept-alive connection that the app had just closed. The latter goes to the same pod only,
+ * since it may be what crashed the app. The start of the body is kept until the app answers. */
 #include "gateway/proxy.h"
 
 #include "base/alloc.h"
@@ -38,6 +38,7 @@ struct exchange {
     struct buf replay; /* all of the body that was read, if `replayable` */
     bool replayable;
     unsigned resends;
+    bool perhaps_seen; /* by the app, on an earlier try */
 
     bool bodiless, request_ended;
     bool answered, tunnel, response_ended;
@@ -276,7 +277,7 @@ static bool report_refusal(struct exchange *x)
 static bool may_resend(struct exchange *x, const struct http_failure *failure)
 {
     if (failure->error == HTTP_ERROR_CONNECT)
-        return report_refusal(x) && x->replayable;
+        return report_refusal(x) && x->replayable && !x->perhaps_seen;
     bool harmless = failure->reused && http_method_idempotent(http_stream_head(x->client)->method);
     return x->replayable && (failure->unseen || harmless) && x->resends++ < RESEND_MAX;
 }
@@ -287,8 +288,10 @@ static void on_app_error(void *arg, const struct http_failure *failure)
     if (may_resend(x, failure)) {
         http_stream_close(take(x->app));
         http_stream_pause(x->client);
-        follow(x, queue_reenter(x->route.queue, &x->ticket, now_us()));
-    } else if (failure->error == HTTP_ERROR_CONNECT) {
+        x->perhaps_seen |= !failure->unseen;
+        follow(x,
+               x->perhaps_seen ? QUEUE_BOUND : queue_reenter(x->route.queue, &x->ticket, now_us()));
+    } else if (failure->error == HTTP_ERROR_CONNECT && !x->perhaps_seen) {
         fail(x, 502, "PodUnreachable", "A ready pod of %s takes no connection: %s.", backend(x),
              failure->message);
     } else if (failure->error == HTTP_ERROR_PROTOCOL) {

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.api import read_response
 from harness.host import until
 from harness.images import APP
 from harness.namespace import QUICK, condition
@@ -163,6 +164,25 @@ def test_a_post_that_the_app_saw_is_not_sent_again(ns):
     assert refusal(response) == (502, "NoResponse")
     until(lambda: ns.request("app").status == 200, "the container to be restarted")
     assert ns.pods("app")[0]["status"]["containerStatuses"][0]["restartCount"] <= 1
+
+
+def test_a_request_that_crashes_one_pod_reaches_no_other(knap, ns):
+    ns.deploy("app", scaling={"min-scale": 2})
+    wait_for_pods(ns, "app", 2)
+    with contextlib.closing(knap.connect()) as connection:
+        def get(path):
+            connection.request("GET", path, headers={"Host": ns.host("app")})
+            return read_response(connection)
+
+        assert get("/").status == 200  # leaves a kept-alive connection
+        assert refusal(get("/exit?code=1")) == (502, "NoResponse")
+
+    def crashes():
+        return ["terminated" in pod["status"]["containerStatuses"][0].get("lastState", {})
+                for pod in ns.pods("app")]
+    until(lambda: any(crashes()), "the crash to show")
+    wait_for_pods(ns, "app", 2)
+    assert sorted(crashes()) == [False, True]
 
 
 def test_no_request_fails_during_rollouts(knap, ns):
