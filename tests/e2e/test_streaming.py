@@ -58,7 +58,7 @@ def test_grpc(knap, ns):
 
 def test_websocket(knap, ns):
     streams.install(knap)
-    ns.deploy("echo", container=streams.WEBSOCKET, timeoutSeconds=2, responseStartTimeoutSeconds=1)
+    ns.deploy("echo", container=streams.WEBSOCKET, timeoutSeconds=3, responseStartTimeoutSeconds=2)
     mapped = f"chat.{ns.name}.example"
     ns.create({"apiVersion": "serving.knative.dev/v1beta1", "kind": "DomainMapping",
                "metadata": {"name": mapped},
@@ -69,7 +69,7 @@ def test_websocket(knap, ns):
     async def talk(host):
         async with streams.websocket(knap, host, "/head") as socket:
             assert json.loads(await socket.recv())["host"] == host
-            await asyncio.sleep(2.5)  # past both timeouts
+            await asyncio.sleep(3.5)  # past both timeouts
             for message in "hello", os.urandom(2 * MIB):
                 await socket.send(message)
                 assert await socket.recv() == message
