@@ -32,7 +32,7 @@ enum {
     NOTE_BYTES_MAX = 256,
     INPUT_AHEAD_BYTES = 64 * 1024,
     LAST_OUTPUT_BYTES = 1024 * 1024, /* the most that a pipe holds */
-    PONG_EVERY_MS = 20000,
+    PONG_EVERY_MS = 1000,
 };
 
 struct session {
@@ -171,11 +171,15 @@ static void on_exit_code(void *arg)
 
 /* From the client to the command */
 
-/* While input waits, the client's pings wait behind it, and kubectl gives up after a minute
- * without a pong. */
+/* While input waits, the client's pings and its leaving wait behind it. Pongs keep kubectl from
+ * giving up, and fail if it has left. */
 static void on_pong_due(void *arg)
 {
     struct session *s = arg;
+    if (http_stream_failed(s->request->stream)) {
+        api_close(s->request);
+        return;
+    }
     if (!s->full)
         send_frame(s, WEBSOCKET_PONG, CHANNEL_NONE, SLICE(""));
     delay_start(s->pong, PONG_EVERY_MS);

@@ -358,6 +358,11 @@ void http_stream_end(struct http_stream *stream, struct http_fields trailers)
     }
 }
 
+bool http_stream_failed(const struct http_stream *stream)
+{
+    return stream->failed || (stream->ops && stream->conn->write_errno);
+}
+
 void http_stream_close(struct http_stream *stream)
 {
     if (!stream)

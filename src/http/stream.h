@@ -94,6 +94,9 @@ void http_stream_end(struct http_stream *stream, struct http_fields trailers);
 void http_stream_pause(struct http_stream *stream);
 void http_stream_resume(struct http_stream *stream);
 
+/* Whether it has failed. A paused tunnel holds on_error back behind the data that had arrived. */
+bool http_stream_failed(const struct http_stream *stream);
+
 /* Takes NULL. Gives the stream up. A response that has ended is still delivered whole, and what is
  * left of its request is discarded. In any other unfinished state the peer sees a reset, so a cut
  * message never looks complete. */

@@ -77,7 +77,7 @@ def test_large_streams_arrive_whole(box):
         assert process.returncode == 3
 
 
-def test_a_client_that_does_not_read_holds_the_command_and_leaving_hangs_it_up(box):
+def test_a_side_that_does_not_read_holds_the_other_and_leaving_hangs_up(box):
     with session(box, "echo $$; exec cat /dev/zero") as process:
         pid = int(process.stdout.readline())
         written = f"grep wchar /proc/{pid}/io; grep State /proc/{pid}/status"
@@ -87,8 +87,13 @@ def test_a_client_that_does_not_read_holds_the_command_and_leaving_hangs_it_up(b
             assert first == second and "sleeping" in first
             return int(first.split()[1])
         assert until(stalled, "the command to stall") < 64 << 20
-    with session(box, "echo $$; exec sleep 1000") as process:
+    with session(box, "echo $$; exec sleep 1000", "-i", bufsize=0) as process:
         sleeper = int(process.stdout.readline())
+        os.set_blocking(process.stdin.fileno(), False)
+        fed = 0
+        while select.select([], [process.stdin], [], 0.3)[1]:
+            fed += process.stdin.write(bytes(1 << 16)) or 0
+            assert fed < 64 << 20
     until(lambda: not sh(box, f"ls -d /proc/{pid} /proc/{sleeper}", check=False).stdout,
           "the commands to end")
 
