@@ -39,7 +39,7 @@ def idle(*containers, **spec):
 
 
 def container(name, **fields):
-    return {"name": name, "image": "example.com/app:1", **fields}
+    return {"name": name, "image": "knap.local/absent:1", **fields}
 
 
 def env(*names):
@@ -280,15 +280,24 @@ def apply_keyed_lists(c):
     c.apply("ann", idle(container("a", env=env("A", "B"), ports=ports, lifecycle=hooks),
                         nodeSelector={"a": "b"}, hostIPC=False))
     c.apply("bob", sidecar({"name": "a", "env": env("C")}, container("b", args=["1"])))
-    c.apply("bob", sidecar(container("a", image="example.com/app:2", ports=ports[1:])))
+    c.apply("bob", sidecar(container("a", image="knap.local/absent:2", ports=ports[1:])))
     c.apply("ann", idle(container("z"), container("a", env=env("D", "B", "A"), ports=ports[1:])))
     c.apply("ann", idle(container("a", env=env("A")), container("z", workingDir="/")))
     c.apply("bob", sidecar({"name": "z", "workingDir": ""}))
-    c.patch("strategic", "deploy/web", pod_patch(containers=[container("z", image="other:1")]))
+    c.patch("strategic", "deploy/web",
+            pod_patch(containers=[container("z", image="knap.local/other:1")]))
     c.apply("ann", idle(container("a")))
     status = {**core("Deployment", "web"), "apiVersion": "apps/v1",
               "status": {"conditions": [{"type": "Checked", "status": "True"}]}}
     c.patch("apply", "deploy/web/status", status, fieldManager="checker")
+
+
+@scenario
+def apply_after_scaling(c):
+    c.apply("ann", idle(container("a")))
+    c.ns.patch("deploy", "web/scale", {"spec": {"replicas": 1}}, fieldManager="scaler")
+    c.note("wording", message=c.apply("ann", idle(container("a")))["message"])
+    c.apply("ann", idle(container("a")), force="true")
 
 
 @scenario
@@ -367,9 +376,9 @@ def transcript(api, play):
             for line in lines(f"{number}. {what}:", facts)]
 
 
-def test_knap_answers_as_kubernetes_does(knap):
+def test_knap_answers_as_kubernetes_does(own_knap):
     """One test, so that kube-apiserver starts once however the tests are spread."""
-    differences = []
+    knap, differences = own_knap(), []
     with kube_apiserver() as kubernetes:
         define_certificates(kubernetes)
         for play in SCENARIOS:
