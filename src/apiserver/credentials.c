@@ -105,8 +105,9 @@ static size_t list_own_addresses(struct address_text *out, size_t room)
     if (getifaddrs(&all) < 0)
         return 0;
     for (const struct ifaddrs *link = all; link && count < room; link = link->ifa_next) {
-        union address address = {.any.sa_family =
-                                     link->ifa_addr ? link->ifa_addr->sa_family : AF_UNSPEC};
+        if (!link->ifa_addr)
+            continue;
+        union address address = {.any.sa_family = link->ifa_addr->sa_family};
         if (address.any.sa_family != AF_INET && address.any.sa_family != AF_INET6)
             continue;
         memcpy(&address, link->ifa_addr, address_size(&address));
