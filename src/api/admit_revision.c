@@ -250,7 +250,14 @@ static void check_volume_use(const struct spot *spec)
 void check_revision_spec(const struct spot *spec)
 {
     const struct config_defaults *defaults = &spec->admission->config->defaults;
-    check_range(spec, "timeoutSeconds", 0, defaults->max_timeout_seconds);
+    long long timeout = obj_int(spec->json, "timeoutSeconds", 0);
+    if (timeout > defaults->max_timeout_seconds)
+        refuse(spec, "timeoutSeconds",
+               "expected 0 <= %lld <= %d: lower it, or raise max-revision-timeout-seconds in "
+               "ConfigMap config-defaults of namespace " SYSTEM_NAMESPACE,
+               timeout, defaults->max_timeout_seconds);
+    else
+        check_range(spec, "timeoutSeconds", 0, defaults->max_timeout_seconds);
     check_range(spec, "responseStartTimeoutSeconds", 0, INT32_MAX);
     check_range(spec, "idleTimeoutSeconds", 0, INT32_MAX);
     check_range(spec, "containerConcurrency", defaults->allow_container_concurrency_zero ? 0 : 1,

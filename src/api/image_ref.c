@@ -82,8 +82,10 @@ static const char *split(const char *text, struct image_ref *ref)
 {
     const char *at = strchr(text, '@');
     struct slice name = {text, strcspn(text, "@")}, tag = at ? SLICE("") : SLICE("latest");
+    if (strncmp(text, "ko://", strlen("ko://")) == 0)
+        return "ko:// names source code, so build it first with `ko resolve`";
     if (strstr(text, "://"))
-        return "it must not start with a scheme such as https:// or ko://";
+        return "it must not start with a scheme such as https://";
     if (at && !is_digest(at + 1))
         return "a digest is \"sha256:\" and 64 lower-case hex digits";
 
@@ -101,7 +103,8 @@ static const char *split(const char *text, struct image_ref *ref)
     if (!is_registry(registry))
         return "the registry must be a host, with or without a port";
     if (!is_repository(name))
-        return "a repository is lower-case letters and digits, joined by '/', '.', '_' or '-'";
+        return "a repository is lower-case letters and digits, joined by '/', '.', '_' or '-'; "
+               "replace any placeholder";
 
     bool official =
         slice_eq(registry, SLICE(IMAGE_REF_DOCKER_HUB)) && !memchr(name.data, '/', name.len);

@@ -36,6 +36,7 @@
 #define DEADLINE_ON_HOLD "on-hold"
 
 #define ANNOTATION_LAST_APPLIED "kubectl.kubernetes.io/last-applied-configuration"
+#define ANNOTATION_DEFAULT_CONTAINER "kubectl.kubernetes.io/default-container"
 #define ANNOTATION_CREATOR PREFIX_SERVING "creator"
 #define ANNOTATION_LAST_MODIFIER PREFIX_SERVING "lastModifier"
 #define ANNOTATION_ROUTES PREFIX_SERVING "routes"

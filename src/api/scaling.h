@@ -3,6 +3,11 @@
 
 #include "api/config.h"
 
+enum {
+    /* A longer grace period than this default is meant as time to stay warm. */
+    SCALING_GRACE_DEFAULT_MS = 30000
+};
+
 enum scaling_class {
     SCALING_KPA,
     SCALING_HPA,

@@ -14,6 +14,7 @@ struct image_store;
 struct apiserver_log_query {
     const char *container; /* NULL: the default one */
     bool follow, previous, timestamps;
+    bool gone;                                      /* the pod need not exist any more */
     int64_t tail_lines, since_wall_ms, limit_bytes; /* negative: not set */
 };
 
@@ -25,6 +26,8 @@ struct apiserver_logs {
                   void *on_more_arg, struct err *err);
     bool (*read)(void *log, struct slice *piece);
     void (*close)(void *log);
+    /* A new array of the kept logs of pods that have gone, each with its pod's `labels`. */
+    json_t *(*list_gone)(void *arg, const char *ns);
     void *arg;
 };
 

@@ -1,5 +1,9 @@
-/* log.c: pods/NAME/log, streamed at the client's pace. */
+/* log.c: pods/NAME/log, streamed at the client's pace.
+ *
+ * Two things are knap's own. With `gone`, the pod may have gone; and pods/-/log lists the logs that
+ * are kept of such pods. Both stay under pods/log, so that the same right covers them. */
 #include "api/own_pods.h"
+#include "api/selector.h"
 #include "apiserver/apiserver.h"
 #include "apiserver/own_log.h"
 #include "apiserver/verbs.h"
@@ -54,6 +58,7 @@ static bool parse_query(const struct api_request *request, struct apiserver_log_
         .follow = api_query_on(request, "follow"),
         .previous = api_query_on(request, "previous"),
         .timestamps = api_query_on(request, "timestamps"),
+        .gone = api_query_on(request, "gone"),
         .tail_lines = -1,
         .since_wall_ms = -1,
         .limit_bytes = -1,
@@ -69,8 +74,30 @@ static bool parse_query(const struct api_request *request, struct apiserver_log_
                    since_time);
 }
 
+static void list_gone(struct api_request *request)
+{
+    const struct apiserver_logs *source = &request->options->logs;
+    scoped(err_fini) struct err err = {0};
+    scoped(selector_drop) struct selector *selector =
+        selector_parse(api_query(request, "labelSelector"), &err);
+    if (!selector) {
+        api_fail(request, &err);
+        return;
+    }
+    json_auto_t *all = source->list_gone(source->arg, request->ns);
+    json_auto_t *list = json_pack("{s:[]}", "items");
+    obj_each(item, all)
+        if (selector_matches(selector, obj_get(item, "labels")))
+            json_array_append(obj_get(list, "items"), item);
+    api_respond_json(request, 200, list);
+}
+
 void verb_log(struct api_request *request)
 {
+    if (text_eq(request->name, "-")) {
+        list_gone(request);
+        return;
+    }
     bool own = own_pod_find(request->ns, request->name);
     const struct apiserver_logs *source = own ? &own_logs : &request->options->logs;
     void *arg = own ? request->options->cluster : source->arg;
@@ -81,8 +108,9 @@ void verb_log(struct api_request *request)
 
     scoped(err_fini) struct err err = {0};
     struct apiserver_log_query query;
-    json_auto_t *pod = verb_find(request, &err);
-    if (pod && parse_query(request, &query, &err))
+    bool gone = !own && api_query_on(request, "gone");
+    json_auto_t *pod = gone ? NULL : verb_find(request, &err);
+    if ((pod || gone) && parse_query(request, &query, &err))
         stream->log = source->open(arg, request->ns, request->name, &query, pump, stream, &err);
     if (!stream->log) {
         if (err.code == ERR_INVALID) /* the request is at fault, not the pod */

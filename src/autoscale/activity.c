@@ -3,8 +3,6 @@
 enum {
     /* Lets the Deployment miss its deadline first, so the Revision sees why before the pods go. */
     ACTIVATION_MARGIN_MS = 30000,
-    /* A longer grace period than this default is meant as time to stay warm. */
-    GRACE_DEFAULT_MS = 30000,
 };
 
 int32_t activity_threshold(const struct scaling *scaling, bool initialized, bool reachable)
@@ -49,7 +47,7 @@ static int64_t release_ms(const struct activity *activity, const struct scaling 
     int64_t at_ms = activity->grace_until_ms;
     if (!reachable)
         return at_ms;
-    if (scaling->grace_period_ms > GRACE_DEFAULT_MS)
+    if (scaling->grace_period_ms > SCALING_GRACE_DEFAULT_MS)
         at_ms = MAX(at_ms, activity->idle_since_ms + scaling->grace_period_ms);
     return MAX(at_ms, activity->since_ms + scaling->retention_period_ms);
 }

@@ -14,7 +14,8 @@ enum {
     DEPTH_MAX = 100,
     ALIAS_BUDGET_BASE = 1 << 20,
     ALIAS_BUDGET_FACTOR = 16,
-    VALUE_COST = 16
+    VALUE_COST = 16,
+    NOTED_PATH_MAX = 512,
 };
 
 struct reader {
@@ -23,7 +24,26 @@ struct reader {
     json_t *anchors;
     int64_t alias_budget;
     struct err *err;
+
+    json_t *lines; /* of this document; NULL if nobody asks */
+    struct buf path;
+    size_t first_line;
 };
+
+/* Steps down to a key, or without one to an index, that starts at the current event's line. */
+static void note_line(struct reader *r, size_t parent_len, const char *key, size_t index)
+{
+    if (!r->lines)
+        return;
+    buf_truncate(&r->path, parent_len);
+    if (key)
+        buf_printf(&r->path, "%s%s", parent_len ? "." : "", key);
+    else
+        buf_printf(&r->path, "[%zu]", index);
+    if (r->path.len <= NOTED_PATH_MAX)
+        json_object_set_new(r->lines, r->path.data,
+                            json_integer((json_int_t)(r->event.start_mark.line + r->first_line)));
+}
 
 static json_t *plain_integer(const char *number)
 {
@@ -135,9 +155,11 @@ static json_t *read_value(struct reader *r, int depth);
 static json_t *read_sequence(struct reader *r, int depth)
 {
     json_auto_t *array = json_array();
+    size_t path_len = r->path.len;
     while (advance(r)) {
         if (r->event.type == YAML_SEQUENCE_END_EVENT)
             return take(array);
+        note_line(r, path_len, NULL, json_array_size(array));
         if (json_array_append_new(array, read_value(r, depth + 1)) < 0)
             break;
     }
@@ -158,6 +180,7 @@ static json_t *read_mapping(struct reader *r, int depth)
 {
     json_auto_t *object = json_object();
     json_auto_t *merged = json_object();
+    size_t path_len = r->path.len;
     while (advance(r)) {
         if (r->event.type == YAML_MAPPING_END_EVENT) {
             json_object_update_missing(object, merged);
@@ -175,6 +198,7 @@ static json_t *read_mapping(struct reader *r, int depth)
             json_is_string(key) ? xstrdup(json_string_value(key)) : obj_dump(key);
         if (json_object_get(object, name))
             return fail(r, "duplicate key ", name);
+        note_line(r, path_len, name, 0);
         json_auto_t *value = advance(r) ? read_value(r, depth + 1) : NULL;
         if (!value)
             return NULL;
@@ -221,14 +245,17 @@ static void reader_fini(struct reader *r)
     yaml_event_delete(&r->event);
     yaml_parser_delete(&r->parser);
     json_decref(r->anchors);
+    json_decref(r->lines);
+    buf_fini(&r->path);
 }
 
-json_t *yaml_parse_all(struct slice text, struct err *err)
+json_t *yaml_parse_lines(struct slice text, size_t first_line, json_t *lines, struct err *err)
 {
     scoped(reader_fini) struct reader r = {
         .anchors = json_object(),
         .alias_budget = ALIAS_BUDGET_BASE + ALIAS_BUDGET_FACTOR * (int64_t)text.len,
         .err = err,
+        .first_line = first_line,
     };
     if (!yaml_parser_initialize(&r.parser))
         abort();
@@ -240,13 +267,25 @@ json_t *yaml_parse_all(struct slice text, struct err *err)
         if (r.event.type != YAML_DOCUMENT_START_EVENT)
             continue;
         json_object_clear(r.anchors);
-        json_t *document = advance(&r) ? read_value(&r, 0) : NULL;
+        if (!advance(&r))
+            break;
+        json_decref(r.lines);
+        r.lines = lines ? json_object() : NULL;
+        note_line(&r, 0, "", 0);
+        json_t *document = read_value(&r, 0);
         if (!document)
             break;
-        if (!json_is_null(document))
-            json_array_append_new(documents, document);
+        if (json_is_null(document))
+            continue;
+        json_array_append_new(documents, document);
+        json_array_append(lines, r.lines);
     }
     return NULL;
+}
+
+json_t *yaml_parse_all(struct slice text, struct err *err)
+{
+    return yaml_parse_lines(text, 1, NULL, err);
 }
 
 json_t *yaml_parse_one(struct slice text, struct err *err)

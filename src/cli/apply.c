@@ -6,10 +6,13 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/documents.h"
+#include "cli/exit.h"
+#include "cli/files/documents.h"
+#include "cli/files/findings.h"
+#include "cli/files/kinds.h"
+#include "cli/files/three_way.h"
 #include "cli/output.h"
 #include "cli/resources.h"
-#include "cli/three_way.h"
 
 enum {
     MAX_TRIES = 8
@@ -128,6 +131,20 @@ static bool apply_object(struct apply *apply, json_t *manifest, json_t *results,
     return true;
 }
 
+static void report_failure(struct client *client, const json_t *document, struct err *err)
+{
+    json_auto_t *findings = json_array();
+    scoped(err_fini) struct err unserved = {0};
+    struct resource resource;
+    if (resource_of_object(client, obj_get(document, "object"), &resource, &unserved))
+        findings_add_refusal(findings, document, err);
+    else if (unserved.code != ERR_NOT_FOUND || !kinds_explain(document, findings))
+        findings_add(findings, document, SEVERITY_ERROR, "kind", "%s", err->message);
+    findings_print(findings);
+    exit_with(err->code == ERR_FORBIDDEN ? EXIT_DENIED : EXIT_FAILED);
+    err_fini(err);
+}
+
 static bool apply_all(struct apply *apply, const json_t *documents, struct err *err)
 {
     json_auto_t *results = json_array();
@@ -138,8 +155,7 @@ static bool apply_all(struct apply *apply, const json_t *documents, struct err *
         ok = false;
         if (err->code == ERR_UNAVAILABLE || err->code == ERR_UNAUTHORIZED)
             break;
-        err_wrap(err, "%s", obj_str(document, "source"));
-        output_error(err);
+        report_failure(&apply->client, document, err);
     }
     if (json_array_size(results))
         output_objects(apply->format, results, json_array_size(documents) == 1);
@@ -153,9 +169,7 @@ bool command_apply(int argc, char **argv, struct err *err)
     bool recursive = false;
     const char *dry_run = NULL;
     const struct flag flags[] = {
-        {"filename", 'f', "PATH", "A file, a folder, or - for standard input; may be repeated",
-         .list = &apply.files},
-        {"recursive", 'R', NULL, "Also read the folders within a folder", .on = &recursive},
+        DOCUMENTS_FLAGS(apply.files, recursive),
         {"dry-run", 0, "server", "Have the server check everything and store nothing",
          .text = &dry_run},
         {"validate", 0, NULL, "Refuse unknown fields; =false drops them", .on = &apply.validate},
@@ -168,13 +182,12 @@ bool command_apply(int argc, char **argv, struct err *err)
         !output_format_parse(common.output, &apply.format, err))
         return false;
     if (dry_run && !text_eq(dry_run, "server") && !text_eq(dry_run, "none"))
-        return err_set(err, ERR_INVALID, "write --dry-run=server");
+        return exit_usage(err, "write --dry-run=server");
     apply.dry_run = text_eq(dry_run, "server");
     if (argc || !apply.files.count)
-        return err_set(err, ERR_INVALID,
-                       "name each file or folder with -f, as in: knap apply -f %s",
-                       argc ? argv[0] : "service.yaml");
-    json_auto_t *documents = documents_read(&apply.files, recursive, err);
+        return exit_usage(err, "name each file or folder with -f, as in: knap apply -f %s",
+                          argc ? argv[0] : "service.yaml");
+    json_auto_t *documents = documents_read_all(&apply.files, recursive, err);
     return documents && client_init(&apply.client, &common, err) &&
            apply_all(&apply, documents, err);
 }

@@ -186,6 +186,16 @@ void client_stream_drop(struct client_stream **stream)
     client_stream_free(take(*stream));
 }
 
+void client_warn(struct client *client, const char *text)
+{
+    if (text_empty(text) || json_object_get(client->warned, text))
+        return;
+    json_object_set_new(client->warned, text, json_true());
+    fflush(stdout);
+    output_styled(stderr, STYLE_WARNING, "Warning:");
+    output_note(" %s", text);
+}
+
 /* Each is 299 - "text" (RFC 7234, section 5.5). */
 static void print_warnings(const struct client_stream *stream)
 {
@@ -196,10 +206,7 @@ static void print_warnings(const struct client_stream *stream)
         const char *c = strchr(header->value, '"');
         while (c && *++c && *c != '"')
             buf_add_char(&text, *c == '\\' && c[1] ? *++c : *c);
-        if (!text.len || json_object_get(stream->client->warned, text.data))
-            continue;
-        json_object_set_new(stream->client->warned, text.data, json_true());
-        output_note("Warning: %s", text.data);
+        client_warn(stream->client, text.data);
     }
 }
 
@@ -255,7 +262,7 @@ static enum err_code code_of(int64_t status)
     }
 }
 
-bool client_fail_status(const json_t *status, struct err *err)
+static bool set_message(const json_t *status, struct err *err)
 {
     enum err_code code = code_of(obj_int(status, "code", 500));
     const json_t *causes = obj_get(status, "details.causes");
@@ -273,6 +280,19 @@ bool client_fail_status(const json_t *status, struct err *err)
     return err_set(err, code, "%s \"%s\" is invalid:%s",
                    obj_str(status, "details.kind") ?: "object",
                    obj_str(status, "details.name") ?: "", text.data);
+}
+
+bool client_fail_status(const json_t *status, struct err *err)
+{
+    scoped(err_fini) struct err whole = {0};
+    set_message(status, &whole);
+    err_fini(err);
+    obj_each(cause, whole.code == ERR_INVALID ? obj_get(status, "details.causes") : NULL)
+        err_add_cause(err, obj_str(cause, "field") ?: "", "%s", obj_str(cause, "message") ?: "");
+    free(err->message);
+    err->message = take(whole.message);
+    err->code = whole.code;
+    return false;
 }
 
 static bool fail_answer(const struct client_stream *stream, struct err *err)

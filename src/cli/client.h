@@ -46,6 +46,9 @@ struct client_request {
 /* The answer, or NULL and an error with the code that suits the status. Warnings are printed. */
 json_t *client_call(struct client *client, const struct client_request *request, struct err *err);
 
+/* Prints a warning, unless it has been printed before. */
+void client_warn(struct client *client, const char *text);
+
 /* Appends "?name=value" or "&name=value" to a path, unless `value` is NULL or empty. */
 void client_add_query(struct buf *path, const char *name, const char *value);
 

@@ -7,7 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/documents.h"
+#include "cli/exit.h"
+#include "cli/files/documents.h"
 #include "cli/output.h"
 #include "cli/resources.h"
 
@@ -79,7 +80,7 @@ static bool delete_one(struct deletion *d, const struct resource *resource, cons
 
 static bool delete_from_files(struct deletion *d, struct err *err)
 {
-    json_auto_t *documents = documents_read(&d->files, d->recursive, err);
+    json_auto_t *documents = documents_read_all(&d->files, d->recursive, err);
     obj_each(document, documents) {
         json_t *object = obj_get(document, "object");
         struct resource resource;
@@ -116,9 +117,9 @@ static bool delete_subjects(struct deletion *d, int argc, char **argv, struct er
         return false;
     bool matching = d->all || slice_trim(slice_of(d->selector)).len;
     if (!subjects.items[0].name && !matching)
-        return err_set(err, ERR_INVALID, "say which to delete: give names, -l SELECTOR or --all");
+        return exit_usage(err, "say which to delete: give names, -l SELECTOR or --all");
     if (subjects.items[0].name && (matching || d->all_namespaces))
-        return err_set(err, ERR_INVALID, "names do not go with -l, --all or -A");
+        return exit_usage(err, "names do not go with -l, --all or -A");
     for (const struct subject *s = subjects.items; s < subjects.items + subjects.count; s++)
         if (matching ? !delete_matching(d, &s->resource, err)
                      : !delete_one(d, &s->resource, d->client.ns, s->name, err))
@@ -165,7 +166,7 @@ static bool await_gone(struct deletion *d, const json_t *entry, int64_t start_ms
 static bool run(struct deletion *d, int argc, char **argv, struct err *err)
 {
     if (d->files.count && (argc || d->selector || d->all || d->all_namespaces))
-        return err_set(err, ERR_INVALID, "-f does not go with a type, -l, --all or -A");
+        return exit_usage(err, "-f does not go with a type, -l, --all or -A");
     if (d->files.count ? !delete_from_files(d, err) : !delete_subjects(d, argc, argv, err))
         return false;
     if (output_is_data(d->format))
@@ -184,9 +185,7 @@ bool command_delete(int argc, char **argv, struct err *err)
     struct client_flags common = {0};
     const char *timeout = NULL;
     const struct flag flags[] = {
-        {"filename", 'f', "PATH", "The objects in a file, a folder, or - for standard input",
-         .list = &d.files},
-        {"recursive", 'R', NULL, "Also read the folders within a folder", .on = &d.recursive},
+        DOCUMENTS_FLAGS(d.files, d.recursive),
         {"selector", 'l', "SELECTOR", "The objects with these labels", .text = &d.selector},
         {"all", 0, NULL, "Every object of the type", .on = &d.all},
         {"all-namespaces", 'A', NULL, "With -l or --all: in every namespace",
@@ -204,6 +203,6 @@ bool command_delete(int argc, char **argv, struct err *err)
         !output_format_parse(common.output, &d.format, err))
         return false;
     if (timeout && !duration_parse(timeout, &d.timeout_ms, err))
-        return err_wrap(err, "--timeout");
+        return exit_usage(err, "--timeout: %s", err->message);
     return client_init(&d.client, &common, err) && run(&d, argc, argv, err);
 }

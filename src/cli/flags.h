@@ -31,6 +31,12 @@ struct usage {
 };
 
 /* argv[0] is the command's name. Sets the targets, and leaves only the other arguments in argv,
- * from index 0 and followed by NULL, with their number in *argc. For -h and --help it prints the
- * usage and exits. */
+ * from index 0 and followed by NULL, with their number in *argc. */
 bool flags_parse(const struct usage *usage, int *argc, char **argv, struct err *err);
+
+/* The flag that `word` names, or NULL. *value is what the word itself gives it, or NULL. */
+const struct flag *flags_find(const struct usage *usage, const char *word, const char **value);
+
+/* Shows `visit` a command's usage: the command runs up to its flags_parse, which then fails. */
+void flags_inspect(bool (*command)(int argc, char **argv, struct err *err),
+                   void (*visit)(const struct usage *usage, const void *arg), const void *arg);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/exit.h"
 #include "cli/flags.h"
 #include "cli/follow.h"
 #include "cli/output.h"
@@ -187,7 +188,7 @@ static bool show(struct get *get, struct err *err)
 static bool watch(struct get *get, struct err *err)
 {
     if (get->subjects.count > 1)
-        return err_set(err, ERR_INVALID, "-w watches one type, or one object");
+        return exit_usage(err, "-w watches one type, or one object");
     const struct subject *subject = get->subjects.items;
     scoped(buf_fini) struct buf path = collection_path(get, subject);
     json_auto_t *list =
@@ -221,9 +222,9 @@ static bool check_subjects(struct get *get, struct err *err)
         const struct subject *subject = &get->subjects.items[i];
         get->several_kinds |= subject->resource.plural != get->subjects.items[0].resource.plural;
         if (subject->name && (get->selector || get->field_selector))
-            return err_set(err, ERR_INVALID, "give names or a selector, not both");
+            return exit_usage(err, "give names or a selector, not both");
         if (subject->name && get->all_namespaces && subject->resource.namespaced)
-            return err_set(err, ERR_INVALID, "a name needs one namespace; use -n instead of -A");
+            return exit_usage(err, "a name needs one namespace; use -n instead of -A");
     }
     return true;
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
+#include "cli/exit.h"
 #include "cli/flags.h"
 #include "cli/output.h"
 
@@ -131,11 +132,11 @@ static bool check_operands(const struct image_command *c, const struct verb *ver
                            char **operands, struct err *err)
 {
     if (!verb->operand && count)
-        return err_set(err, ERR_INVALID, "`knap image %s` takes no arguments", verb->name);
+        return exit_usage(err, "`knap image %s` takes no arguments", verb->name);
     if (verb->operand && (!count || !*operands[0]))
-        return err_set(err, ERR_INVALID, "`knap image %s` needs %s", verb->name, verb->operand);
+        return exit_usage(err, "`knap image %s` needs %s", verb->name, verb->operand);
     if (c->name && (verb->run != import_file || count > 1))
-        return err_set(err, ERR_INVALID, "--name goes with the import of one archive");
+        return exit_usage(err, "--name goes with the import of one archive");
     return true;
 }
 
@@ -175,5 +176,5 @@ bool command_image(int argc, char **argv, struct err *err)
         if (text_eq(argv[0], verb->name) || text_eq(argv[0], verb->alias))
             return check_operands(&c, verb, argc - 1, argv + 1, err) &&
                    client_init(&c.client, &common, err) && run(&c, verb, argc - 1, argv + 1, err);
-    return err_set(err, ERR_INVALID, "`knap image` takes import, list or rm");
+    return exit_usage(err, "`knap image` takes import, list or rm");
 }

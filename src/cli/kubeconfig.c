@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/documents.h"
+#include "cli/files/documents.h"
 
 enum {
     MAX_FILE_SIZE = 16 << 20
@@ -45,7 +45,7 @@ static bool add_file(json_t *files, const char *path, struct err *err)
                     err->message);
         return false;
     }
-    json_auto_t *documents = documents_parse(buf_slice(&text), err);
+    json_auto_t *documents = documents_parse(buf_slice(&text), NULL, err);
     if (!documents)
         return err_wrap(err, "%s", path);
     json_t *config = json_array_get(documents, 0);

@@ -1,5 +1,6 @@
 /* knap logs. A Service's pods come and go, so following one, or a selector, also watches for pods:
- * each container is read from its first line as soon as it has started. */
+ * each container is read from its first line as soon as it has started. What the server has kept of
+ * pods that have gone comes first. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -11,12 +12,11 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/exit.h"
 #include "cli/flags.h"
 #include "cli/follow.h"
 #include "cli/output.h"
 #include "cli/resources.h"
-
-#define ANNOTATION_DEFAULT_CONTAINER "kubectl.kubernetes.io/default-container"
 
 static const struct resource pods = {"v1", "Pod", "pods", true};
 
@@ -77,17 +77,18 @@ static void add_number(struct buf *path, const char *name, int64_t number)
     client_add_query(path, name, text);
 }
 
-static void reader_start(struct logs *logs, const json_t *pod)
+static void reader_start(struct logs *logs, const char *pod, const char *container)
 {
     struct reader *reader = xcalloc(1, sizeof *reader);
-    reader->pod = xstrdup(obj_name(pod));
-    reader->container = xstrdup(container_of_pod(logs, pod));
+    reader->pod = xstrdup(pod);
+    reader->container = xstrdup(container);
     scoped(buf_fini) struct buf path = resource_path(&pods, logs->client.ns, reader->pod);
     buf_add_text(&path, "/log");
     client_add_query(&path, "container", reader->container);
     client_add_query(&path, "follow", logs->follow ? "true" : NULL);
     client_add_query(&path, "previous", logs->previous ? "true" : NULL);
     client_add_query(&path, "timestamps", logs->timestamps ? "true" : NULL);
+    client_add_query(&path, "gone", logs->previous ? NULL : "true");
     if (logs->tail >= 0)
         add_number(&path, "tailLines", logs->tail);
     if (logs->since_ms > 0)
@@ -133,13 +134,51 @@ static void print_arrivals(struct logs *logs)
     }
 }
 
-static void print_pod(struct logs *logs, const json_t *pod)
+static void print_log(struct logs *logs, const char *pod, const char *container)
 {
-    reader_start(logs, pod);
+    reader_start(logs, pod, container);
     while (!list_empty(&logs->readers) && !ferror(stdout)) {
         client_wait(&logs->client);
         print_arrivals(logs);
     }
+}
+
+static void print_pod(struct logs *logs, const json_t *pod)
+{
+    print_log(logs, obj_name(pod), container_of_pod(logs, pod));
+}
+
+/* {pod, uid, container} for each log that is kept of the pods that have gone. Only a standalone
+ * knap has any. */
+static json_t *list_gone(struct logs *logs, const char *selector)
+{
+    scoped(err_fini) struct err err = {0};
+    scoped(buf_fini) struct buf path = resource_path(&pods, logs->client.ns, "-");
+    buf_add_text(&path, "/log");
+    client_add_query(&path, "labelSelector", selector);
+    const struct client_request request = {.path = path.data};
+    json_auto_t *list = logs->previous ? NULL : client_call(&logs->client, &request, &err);
+    json_t *wanted = json_array();
+    obj_each(item, obj_get(list, "items"))
+        if (logs->container ? text_eq(obj_str(item, "container"), logs->container)
+                            : obj_bool(item, "default", false))
+            json_array_append(wanted, item);
+    return wanted;
+}
+
+/* `present` was listed first, so a pod that goes meanwhile is in one of the two. */
+static size_t print_gone(struct logs *logs, const json_t *present)
+{
+    json_auto_t *gone = list_gone(logs, logs->selector);
+    obj_each(item, gone) {
+        const char *uid = obj_str(item, "uid") ?: "";
+        const int64_t last_run = INT64_MAX;
+        if (obj_find(present, "metadata.uid", uid) || map_get(&logs->runs, uid))
+            continue;
+        map_put(&logs->runs, uid, xmemdup(&last_run, sizeof last_run));
+        print_log(logs, obj_str(item, "pod") ?: "", obj_str(item, "container"));
+    }
+    return json_array_size(gone);
 }
 
 /* Reads each run of the pod's container once. One that waits to be restarted still has the log of
@@ -151,11 +190,11 @@ static void follow_pod(struct logs *logs, const json_t *pod)
         !obj_get(status, "lastState.terminated"))
         return;
     int64_t run = obj_int(status, "restartCount", 0), *last = map_get(&logs->runs, obj_uid(pod));
-    if (last && *last == run)
+    if (last && *last >= run)
         return;
     free(last);
     map_put(&logs->runs, obj_uid(pod), xmemdup(&run, sizeof run));
-    reader_start(logs, pod);
+    reader_start(logs, obj_name(pod), container_of_pod(logs, pod));
 }
 
 static bool follow_pods(struct logs *logs, const char *path, const json_t *list, struct err *err)
@@ -204,7 +243,7 @@ static bool print_selected(struct logs *logs, struct err *err)
     if (!list)
         return false;
     const json_t *items = obj_get(list, "items");
-    if (!json_array_size(items))
+    if (!print_gone(logs, items) && !json_array_size(items))
         output_note("No pod has %s now. A Service that is scaled to zero gets one with its next "
                     "request%s.",
                     logs->selector, logs->follow ? "; waiting" : ", and -f waits for that");
@@ -245,22 +284,31 @@ static char *selector_of(const json_t *object)
     return selector.data;
 }
 
-static bool print_named(struct logs *logs, const char *word, struct err *err)
+/* For a Service, a Revision or a pod that does not exist. `err` says so, and is kept unless there
+ * are logs. */
+static bool print_deleted(struct logs *logs, const char *kind, const char *name, struct err *err)
 {
-    scoped(free_drop) char *typed = xasprintf("%s%s", strchr(word, '/') ? "" : "pods/", word);
-    scoped(subjects_fini) struct subjects subjects = {0};
-    if (!subjects_parse(&logs->client, 1, &typed, &subjects, err))
-        return false;
-    const struct subject *subject = subjects.items;
-    scoped(buf_fini) struct buf path =
-        resource_path(&subject->resource, logs->client.ns, subject->name);
-    json_auto_t *object =
-        client_call(&logs->client, &(struct client_request){.path = path.data}, err);
-    if (!object && err->code == ERR_NOT_FOUND && !strchr(word, '/'))
-        return err_set(err, err->code, "%s; for a Service, write ksvc/%s", err->message, word);
-    if (!object)
-        return false;
-    if (text_eq(subject->resource.kind, pods.kind)) {
+    const char *label = text_eq(kind, "Revision") ? LABEL_REVISION : LABEL_SERVICE;
+    json_auto_t *gone = list_gone(logs, NULL);
+    obj_each(item, gone) {
+        if (text_eq(kind, pods.kind) && text_eq(obj_str(item, "pod"), name)) {
+            err_fini(err);
+            print_log(logs, name, obj_str(item, "container"));
+            return !logs->failed;
+        }
+        if ((text_eq(kind, "Service") || text_eq(kind, "Revision")) &&
+            text_eq(json_string_value(json_object_get(obj_get(item, "labels"), label)), name)) {
+            err_fini(err);
+            logs->selector = xasprintf("%s=%s", label, name);
+            return print_selected(logs, err);
+        }
+    }
+    return false;
+}
+
+static bool print_object(struct logs *logs, const json_t *object, struct err *err)
+{
+    if (text_eq(obj_str(object, "kind"), pods.kind)) {
         if (!check_container(logs, object, err))
             return false;
         print_pod(logs, object);
@@ -269,8 +317,43 @@ static bool print_named(struct logs *logs, const char *word, struct err *err)
     logs->selector = selector_of(object);
     if (!logs->selector)
         return err_set(err, ERR_INVALID,
-                       "%s selects no pods; name a pod, a ksvc, a revision or a deployment", word);
+                       "%s selects no pods; name a pod, a ksvc, a revision or a deployment",
+                       obj_name(object));
     return print_selected(logs, err);
+}
+
+/* A Service, or else a pod. */
+static bool print_untyped(struct logs *logs, const char *name, struct err *err)
+{
+    struct client *client = &logs->client;
+    scoped(err_fini) struct err as_service = {0};
+    json_auto_t *object = resource_get(client, KIND_SERVICE, client->ns, name, &as_service)
+                              ?: resource_get(client, KIND_POD, client->ns, name, err);
+    if (object)
+        return print_object(logs, object, err);
+    if (err->code != ERR_NOT_FOUND)
+        return false;
+    err_set(err, ERR_NOT_FOUND, "no pod is called \"%s\", and %s", name, as_service.message);
+    return print_deleted(logs, "Service", name, err) ||
+           (!logs->selector && print_deleted(logs, pods.kind, name, err));
+}
+
+static bool print_named(struct logs *logs, char *word, struct err *err)
+{
+    if (!strchr(word, '/'))
+        return print_untyped(logs, word, err);
+    scoped(subjects_fini) struct subjects subjects = {0};
+    if (!subjects_parse(&logs->client, 1, &word, &subjects, err))
+        return false;
+    const struct subject *subject = subjects.items;
+    scoped(buf_fini) struct buf path =
+        resource_path(&subject->resource, logs->client.ns, subject->name);
+    json_auto_t *object =
+        client_call(&logs->client, &(struct client_request){.path = path.data}, err);
+    if (object)
+        return print_object(logs, object, err);
+    return err->code == ERR_NOT_FOUND &&
+           print_deleted(logs, subject->resource.kind, subject->name, err);
 }
 
 bool command_logs(int argc, char **argv, struct err *err)
@@ -291,18 +374,20 @@ bool command_logs(int argc, char **argv, struct err *err)
         {"prefix", 0, NULL, "Start each line with its pod and container", .on = &logs.prefix},
         CLIENT_FLAGS(common, "json, one object per line"),
     };
-    const struct usage usage = {"logs POD | ksvc/NAME | TYPE/NAME | -l SELECTOR",
-                                "Prints what containers wrote.", flags, countof(flags)};
+    const struct usage usage = {
+        "logs NAME | TYPE/NAME | -l SELECTOR",
+        "Prints what the containers of a Service or a pod wrote, also those that have gone.", flags,
+        countof(flags)};
     if (!flags_parse(&usage, &argc, argv, err))
         return false;
     logs.json = text_eq(common.output, "json");
     logs.follow &= !logs.previous; /* a run that is over has no more to come */
     if (common.output && !logs.json)
-        return err_set(err, ERR_INVALID, "-o takes only json here");
+        return exit_usage(err, "-o takes only json here");
     if (since && !duration_parse(since, &logs.since_ms, err))
-        return err_wrap(err, "--since");
-    if (argc + !text_empty(selector) != 1)
-        return err_set(err, ERR_INVALID, "give one of POD, ksvc/NAME and -l SELECTOR");
+        return exit_usage(err, "--since: %s", err->message);
+    if (argc + !text_empty(selector) != 1 || (argc && !*argv[0]))
+        return exit_usage(err, "give one of NAME, TYPE/NAME and -l SELECTOR");
     if (!client_init(&logs.client, &common, err))
         return false;
     if (argc)

@@ -1,11 +1,12 @@
 #include "cli/output.h"
 
-#include <stdio.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "cli/exit.h"
 
 enum {
     COLUMN_GAP = 3
@@ -23,9 +24,16 @@ bool output_format_parse(const char *text, enum output_format *format, struct er
             return true;
         }
     }
-    return err_set(err, ERR_INVALID,
-                   "-o takes json, yaml, name or wide, not \"%s\"; to pick fields, pipe json to jq",
-                   text);
+    return exit_usage(
+        err, "-o takes json, yaml, name or wide, not \"%s\"; to pick fields, pipe json to jq",
+        text);
+}
+
+bool output_data_parse(const char *text, enum output_format *format, struct err *err)
+{
+    return (output_format_parse(text, format, err) &&
+            (*format == OUTPUT_PLAIN || output_is_data(*format))) ||
+           exit_usage(err, "-o takes json or yaml here, not \"%s\"", text);
 }
 
 void output_value(enum output_format format, const json_t *value)
@@ -58,6 +66,21 @@ static void blank_controls(char *text, bool keep_newlines)
     }
 }
 
+void output_styled(FILE *out, enum output_style style, const char *text)
+{
+    static const char *const codes[] = {[STYLE_STRONG] = "1",
+                                        [STYLE_GOOD] = "1;32",
+                                        [STYLE_WARNING] = "1;33",
+                                        [STYLE_BAD] = "1;31"};
+    scoped(free_drop) char *safe = xstrdup(text ?: "");
+    blank_controls(safe, true);
+    if (style != STYLE_PLAIN && isatty(fileno(out)) && text_empty(getenv("NO_COLOR")) &&
+        !text_eq(getenv("TERM"), "dumb"))
+        fprintf(out, "\033[%sm%s\033[0m", codes[style], safe);
+    else
+        fputs(safe, out);
+}
+
 void output_note(const char *fmt, ...)
 {
     va_list args;
@@ -71,7 +94,10 @@ void output_note(const char *fmt, ...)
 
 void output_error(struct err *err)
 {
-    output_note("knap: %s", err->message);
+    fflush(stdout);
+    output_styled(stderr, STYLE_BAD, "knap:");
+    output_note(" %s%s%s", err->path ?: "", err->path ? ": " : "", err->message);
+    exit_for(err);
     err_fini(err);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "base/err.h"
 
@@ -16,6 +17,10 @@ enum output_format {
 /* The value of -o, which may be NULL. */
 bool output_format_parse(const char *text, enum output_format *format, struct err *err);
 
+/* The same for a command that prints either its own text or data. */
+#define OUTPUT_HELP_DATA "Print as json or yaml"
+bool output_data_parse(const char *text, enum output_format *format, struct err *err);
+
 static inline bool output_is_data(enum output_format format)
 {
     return format == OUTPUT_JSON || format == OUTPUT_YAML;
@@ -26,10 +31,21 @@ void output_value(enum output_format format, const json_t *value);
 /* A List of the objects in `items`; with `unwrap`, a lone object by itself. */
 void output_objects(enum output_format format, const json_t *items, bool unwrap);
 
+enum output_style {
+    STYLE_PLAIN,
+    STYLE_STRONG,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+/* In colour only on a terminal, and without $NO_COLOR. Control characters are shown as spaces. */
+void output_styled(FILE *out, enum output_style style, const char *text);
+
 /* One message on standard error, after what standard output has so far. */
 void output_note(const char *fmt, ...) printf_like(1, 2);
 
-/* Prints `err` as `main` would, and empties it, for a command that goes on after a failure. */
+/* Prints `err`, notes the exit status that suits it, and empties it. */
 void output_error(struct err *err);
 
 enum {

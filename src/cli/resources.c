@@ -4,6 +4,8 @@
 #include "base/alloc.h"
 #include "base/encode.h"
 #include "base/text.h"
+#include "cli/exit.h"
+#include "cli/help/guess.h"
 
 #define PAGE_SIZE "500"
 
@@ -73,6 +75,12 @@ bool resource_of_object(struct client *client, const json_t *object, struct reso
     }
     return err_set(err, ERR_NOT_FOUND, "the server has no kind \"%s\" in %s, only %s", kind,
                    api_version, kinds.data ?: "none");
+}
+
+struct resource resource_of_kind(enum kind_id id)
+{
+    const struct kind *kind = kind_get(id);
+    return (struct resource){kind->api_version, kind->name, kind->plural, kind->namespaced};
 }
 
 struct buf resource_path(const struct resource *resource, const char *ns, const char *name)
@@ -189,6 +197,8 @@ static bool find_type(struct client *client, struct slice type, struct subjects 
     json_auto_t *versions = versions_for(client, qualifier, err);
     if (!versions)
         return false;
+    scoped(free_drop) char *typed = slice_dup(word);
+    struct guess guess = {.typed = typed};
     obj_each(version, word.len ? versions : NULL) {
         /* A cluster often has an extension that is down, which must not hide the other kinds. */
         const json_t *list = discover_version(client, json_string_value(version), false, err);
@@ -204,10 +214,17 @@ static bool find_type(struct client *client, struct slice type, struct subjects 
                 subjects_add(found, resource, NULL);
                 return true;
             }
+            guess_offer(&guess, resource.plural);
+            guess_offer(&guess, obj_str(entry, "singularName"));
+            obj_each(name, obj_get(entry, "shortNames"))
+                guess_offer(&guess, json_string_value(name));
             if (list_has(obj_get(entry, "categories"), word) && !has_kind(found, &resource))
                 subjects_add(found, resource, NULL);
         }
     }
+    if (!found->count && guess.best)
+        return err_set(err, ERR_NOT_FOUND, "the server has no type \"%.*s\"; did you mean \"%s\"?",
+                       SLICE_ARG(type), guess.best);
     return found->count ||
            err_set(err, ERR_NOT_FOUND,
                    "the server has no type \"%.*s\"; some are ksvc, revisions, routes and pods",
@@ -227,9 +244,8 @@ static bool add_type(struct client *client, struct slice type, char *const *name
             /* Each of these would name the collection, or what lies above it. */
             if (text_in(names[n], (const char *const[]){"", ".", "..", NULL}) ||
                 strchr(names[n], '/'))
-                return err_set(err, ERR_INVALID,
-                               "\"%s\" is not a name; write TYPE NAME... or TYPE/NAME...",
-                               names[n]);
+                return exit_usage(err, "\"%s\" is not a name; write TYPE NAME... or TYPE/NAME...",
+                                  names[n]);
             subjects_add(subjects, found.items[i].resource, names[n]);
         }
     }
@@ -240,7 +256,7 @@ bool subjects_parse(struct client *client, int argc, char **argv, struct subject
                     struct err *err)
 {
     if (argc == 0 || !*argv[0])
-        return err_set(err, ERR_INVALID, "name a type, such as ksvc, revisions, routes or pods");
+        return exit_usage(err, "name a type, such as ksvc, revisions, routes or pods");
     if (!strchr(argv[0], '/')) {
         for (struct slice rest = slice_of(argv[0]); rest.len;)
             if (!add_type(client, slice_cut(&rest, ','), argv + 1, argc - 1, subjects, err))
@@ -250,8 +266,8 @@ bool subjects_parse(struct client *client, int argc, char **argv, struct subject
     for (int i = 0; i < argc; i++) {
         char *slash = strchr(argv[i], '/');
         if (!slash)
-            return err_set(err, ERR_INVALID,
-                           "\"%s\" has no type; write TYPE NAME... or TYPE/NAME...", argv[i]);
+            return exit_usage(err, "\"%s\" has no type; write TYPE NAME... or TYPE/NAME...",
+                              argv[i]);
         char *name = slash + 1;
         if (!add_type(client, (struct slice){argv[i], (size_t)(slash - argv[i])}, &name, 1,
                       subjects, err))
@@ -288,4 +304,33 @@ json_t *resource_list(struct client *client, const struct resource *resource, co
         next = xstrdup(obj_str(page, "metadata.continue"));
     } while (!text_empty(next));
     return take(whole);
+}
+
+json_t *resource_select(struct client *client, enum kind_id id, const char *ns,
+                        const char *selector, struct err *err)
+{
+    const struct resource resource = resource_of_kind(id);
+    scoped(buf_fini) struct buf path = resource_path(&resource, ns, NULL);
+    client_add_query(&path, "labelSelector", selector);
+    json_auto_t *list = resource_list(client, &resource, path.data, NULL, err);
+    return list ? json_incref(obj_ensure_array(list, "items")) : NULL;
+}
+
+json_t *resource_get(struct client *client, enum kind_id id, const char *ns, const char *name,
+                     struct err *err)
+{
+    const struct resource resource = resource_of_kind(id);
+    scoped(buf_fini) struct buf path = resource_path(&resource, ns, name);
+    json_t *object = client_call(client, &(struct client_request){.path = path.data}, err);
+    if (object || err->code != ERR_NOT_FOUND)
+        return object;
+    scoped(err_fini) struct err ignored = {0};
+    json_auto_t *others = resource_select(client, id, ns, NULL, &ignored);
+    struct guess guess = {.typed = name};
+    obj_each(other, others)
+        guess_offer(&guess, obj_name(other));
+    err_set(err, ERR_NOT_FOUND, "the namespace \"%s\" has no %s \"%s\"", ns, resource.kind, name);
+    if (guess.best)
+        err_set(err, ERR_NOT_FOUND, "%s; did you mean \"%s\"?", err->message, guess.best);
+    return NULL;
 }

@@ -2,6 +2,7 @@
  * line names. */
 #pragma once
 
+#include "api/kind.h"
 #include "cli/client.h"
 
 /* Its strings last as long as the client. */
@@ -13,6 +14,9 @@ struct resource {
 /* Of an object's apiVersion and kind. */
 bool resource_of_object(struct client *client, const json_t *object, struct resource *resource,
                         struct err *err);
+
+/* Of a row of the kind table, without asking the server. */
+struct resource resource_of_kind(enum kind_id id);
 
 /* The path of a collection, or with `name` of one object. A NULL `ns` is every namespace. */
 struct buf resource_path(const struct resource *resource, const char *ns, const char *name);
@@ -44,3 +48,11 @@ void subjects_fini(struct subjects *subjects);
 /* Every page of the collection at `path`, joined. With `accept`, it may be a Table. */
 json_t *resource_list(struct client *client, const struct resource *resource, const char *path,
                       const char *accept, struct err *err);
+
+/* An array of the objects of a kind that match a label selector, which may be NULL. */
+json_t *resource_select(struct client *client, enum kind_id id, const char *ns,
+                        const char *selector, struct err *err);
+
+/* One object, or NULL. If it is absent, the error names the nearest one. */
+json_t *resource_get(struct client *client, enum kind_id id, const char *ns, const char *name,
+                     struct err *err);

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/exit.h"
 #include "cli/flags.h"
 #include "cli/standalone.h"
 #include "node/keeper/keeper.h"
@@ -71,12 +72,12 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
     if (!flags_parse(&usage, &argc, argv, err))
         return false;
     if (argc > 0)
-        return err_set(err, ERR_INVALID, "serve takes only flags, not \"%s\"", argv[0]);
+        return exit_usage(err, "serve takes only flags, not \"%s\"", argv[0]);
     if (f->workers < 1 || f->workers > WORKERS_MAX)
-        return err_set(err, ERR_INVALID, "--workers must be from 1 to %d", WORKERS_MAX);
+        return exit_usage(err, "--workers must be from 1 to %d", WORKERS_MAX);
     return log_set_level(f->log_level) ||
-           err_set(err, ERR_INVALID, "--log-level must be debug, info, warn or error, not \"%s\"",
-                   f->log_level);
+           exit_usage(err, "--log-level must be debug, info, warn or error, not \"%s\"",
+                      f->log_level);
 }
 
 static bool listen_on(struct listener *listener, const char *flag, const char *text,

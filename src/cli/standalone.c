@@ -115,11 +115,17 @@ static void *open_log(void *node, const char *ns, const char *pod,
         .follow = asked->follow,
         .previous = asked->previous,
         .timestamps = asked->timestamps,
+        .gone = asked->gone,
         .tail_lines = asked->tail_lines,
         .since_wall_ms = asked->since_wall_ms,
         .limit_bytes = asked->limit_bytes,
     };
     return node_log_open(node, ns, pod, &query, on_more, arg, err);
+}
+
+static json_t *list_gone_logs(void *node, const char *ns)
+{
+    return node_log_list_gone(node, ns);
 }
 
 static bool read_log(void *log, struct slice *piece)
@@ -210,7 +216,7 @@ static bool start_api(struct standalone *s, const struct standalone_options *opt
     const struct apiserver_options api = {
         .cluster = s->cluster,
         .images = s->images,
-        .logs = {open_log, read_log, close_log, s->node},
+        .logs = {open_log, read_log, close_log, list_gone_logs, s->node},
         .exec = {start_exec, cancel_exec, s->node},
         .on_images_changed = on_images_changed,
         .publish_kubeconfig = publish_kubeconfig,

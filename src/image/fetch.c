@@ -116,6 +116,8 @@ static size_t on_data(char *data, size_t one, size_t size, void *arg)
     if (status != 200 && status != 206) {
         hop->cut = body->len + size > MAX_ERROR_BODY;
     } else if (fetch->sink) {
+        if (hop->fetcher->policy.cutoff->tally)
+            hop->fetcher->policy.cutoff->tally->bytes += (int64_t)size;
         hop->refused = !fetch->sink(fetch->arg, status, (struct slice){data, size}, hop->err);
         return hop->refused ? CURL_WRITEFUNC_ERROR : size;
     } else if (body->len + size > fetch->max_body) {

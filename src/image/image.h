@@ -115,5 +115,13 @@ struct image_op *image_remove(struct image_store *store, uv_loop_t *loop, const 
 /* Whether `wanted`, a reference that is in the store, would be gone after removing `reference`. */
 bool image_removal_affects(struct image_store *store, const char *reference, const char *wanted);
 
+/* Of a download. `layers` is 0 until the manifest is known. */
+struct image_progress {
+    int64_t bytes;
+    size_t layers, layers_done;
+};
+
+struct image_progress image_op_progress(const struct image_op *op);
+
 /* Takes NULL. The loop must turn once more, as after uv_close. */
 void image_op_cancel(struct image_op *op);

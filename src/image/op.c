@@ -196,6 +196,7 @@ struct image_op *op_start(struct op_runner *runner, uv_loop_t *loop, struct imag
     op->runner = runner;
     op->refs = 2;
     op->cutoff = (struct cutoff){
+        .tally = &op->tally,
         .stop_fd = -1,
         .deadline_ms = timeout_ms > 0 ? clock_mono_ms() + timeout_ms : 0,
         .timeout_ms = timeout_ms,
@@ -210,6 +211,11 @@ struct image_op *op_start(struct op_runner *runner, uv_loop_t *loop, struct imag
     submit(op);
     pthread_mutex_unlock(&runner->lock);
     return op;
+}
+
+struct image_progress image_op_progress(const struct image_op *op)
+{
+    return (struct image_progress){op->tally.bytes, op->tally.layers, op->tally.layers_done};
 }
 
 void image_op_cancel(struct image_op *op)

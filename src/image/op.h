@@ -34,6 +34,7 @@ struct image_op {
     enum lane lane;
     const char *key; /* may be NULL; the text must last as long as the operation */
     struct cutoff cutoff;
+    struct tally tally;
     struct err err;
 
     const struct op_type *type;

@@ -54,6 +54,8 @@ static void *obtain_layers(void *arg)
         struct descriptor wanted = descriptor_of_layer(&pull->image->layers[i]);
         if (!obtain(d, &wanted, false, &d->err))
             pull->failed = true;
+        else if (pull->cutoff->tally)
+            pull->cutoff->tally->layers_done++;
     }
     return NULL;
 }
@@ -110,6 +112,8 @@ bool pull_image(struct blobs *blobs, struct catalog *catalog, const struct image
     if (!contents_read(blobs, digest->text, &source, &addition.contents, err))
         return false;
     pull.image = addition.contents.image;
+    if (pull.cutoff->tally)
+        pull.cutoff->tally->layers = pull.image->layer_count;
     if (!obtain_all_layers(&pull, registry, err) ||
         !contents_check_layers(blobs, &addition.contents, err) || !blobs_sync(blobs, err))
         return false;

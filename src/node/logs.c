@@ -1,9 +1,11 @@
 /* Finds the log that a request means, by the Pod's status and in the API server's words. */
+#include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "node/control.h"
 #include "node/keeper/keeper.h"
+#include "node/log/archive.h"
 #include "node/log/reader.h"
 #include "node/spec/plan.h"
 
@@ -11,7 +13,7 @@ const char *pods_choose_container(const json_t *pod, const char *asked, struct e
 {
     const json_t *spec = obj_get(pod, "spec"), *containers = obj_get(spec, "containers");
     const char *name =
-        text_empty(asked) ? obj_annotation(pod, "kubectl.kubernetes.io/default-container") : asked;
+        text_empty(asked) ? obj_annotation(pod, ANNOTATION_DEFAULT_CONTAINER) : asked;
     if (!name && json_array_size(containers) == 1)
         name = obj_str(json_array_get(containers, 0), "name");
 
@@ -52,9 +54,9 @@ static bool choose_run(const json_t *pod, bool previous, struct log_source *sour
     return true;
 }
 
-struct node_log *node_log_open(struct node *node, const char *ns, const char *pod,
-                               const struct node_log_query *query, void (*on_more)(void *),
-                               void *arg, struct err *err)
+static struct node_log *open_present(struct node *node, const char *ns, const char *pod,
+                                     const struct node_log_query *query, void (*on_more)(void *),
+                                     void *arg, struct err *err)
 {
     json_auto_t *object = cluster_get(node->cluster, KIND_POD, ns, pod);
     if (!object) {
@@ -76,5 +78,43 @@ struct node_log *node_log_open(struct node *node, const char *ns, const char *po
         source.path = path =
             keeper_log_path(node->keeper, source.pod_uid, source.container, source.run);
     }
+    return log_reader_open(cluster_loop(node->cluster), &source, query, on_more, arg, err);
+}
+
+/* A namespace does not inherit the logs of an earlier one of its name. */
+static json_t *list_archived(struct node *node, const char *ns)
+{
+    json_auto_t *namespace = cluster_get(node->cluster, KIND_NAMESPACE, NULL, ns);
+    if (!namespace)
+        return json_array();
+    return log_archive_list(keeper_info(node->keeper)->state_dir, ns,
+                            obj_created_ms(namespace) * 1000000);
+}
+
+json_t *node_log_list_gone(struct node *node, const char *ns)
+{
+    json_t *list = list_archived(node, ns);
+    obj_each(about, list)
+        obj_set(about, "path", NULL);
+    return list;
+}
+
+struct node_log *node_log_open(struct node *node, const char *ns, const char *pod,
+                               const struct node_log_query *query, void (*on_more)(void *),
+                               void *arg, struct err *err)
+{
+    struct node_log *log = open_present(node, ns, pod, query, on_more, arg, err);
+    if (log || !query->gone || err->code != ERR_NOT_FOUND)
+        return log;
+    json_auto_t *list = list_archived(node, ns);
+    struct log_source source = {.readers = &node->log_readers, .container = query->container};
+    obj_each(about, list)
+        if (text_eq(obj_str(about, "pod"), pod) &&
+            (query->container ? text_eq(obj_str(about, "container"), query->container)
+                              : obj_bool(about, "default", false)))
+            source.path = obj_str(about, "path");
+    if (!source.path)
+        return NULL;
+    err_fini(err);
     return log_reader_open(cluster_loop(node->cluster), &source, query, on_more, arg, err);
 }

@@ -62,6 +62,7 @@ bool node_pod_usage(struct node *node, const char *ns, const char *pod, struct n
 struct node_log_query {
     const char *container; /* NULL: the only one, or the default one */
     bool follow, previous, timestamps;
+    bool gone; /* if the pod has gone, what is kept of its log will do */
     int64_t tail_lines, since_wall_ms, limit_bytes; /* negative: not set */
 };
 
@@ -73,6 +74,10 @@ struct node_log *node_log_open(struct node *node, const char *ns, const char *po
 /* The next piece, valid until the next call; empty if there is none now. False at the end. */
 bool node_log_read(struct node_log *log, struct slice *piece);
 void node_log_close(struct node_log *log);
+
+/* A new array of the containers of pods that have gone whose logs are kept, oldest first:
+ * {pod, uid, container, default, labels}. */
+json_t *node_log_list_gone(struct node *node, const char *ns);
 
 /* Starts a command in a container of the Pod. The call to `started`, which is never inline, or a
  * cancel ends the handle. */

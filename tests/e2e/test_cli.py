@@ -26,9 +26,9 @@ def apply(ns, *objects, flags=(), **how):
     return ns.cli("apply", "-f", "-", *flags, input=yaml.dump_all(objects), **how)
 
 
-def refusal(ns, *args, **how):
+def refusal(ns, *args, status=1, **how):
     result = ns.cli(*args, check=False, **how)
-    assert result.returncode == 1, result
+    assert result.returncode == status, result
     return result.stderr
 
 
@@ -127,16 +127,16 @@ def test_apply_names_every_fault_and_goes_on(ns):
     result = apply(ns, invalid, misspelt, {**config_map("a"), "kind": "Configmap"}, warned,
                    check=False)
     assert (result.returncode, result.stdout) == (1, "service.serving.knative.dev/warned created\n")
-    for part in ("\n  spec.template.spec.containerConcurrency", "containers[0].imagePolicy",
-                 "\n  spec.template.spec.timeoutSeconds", "spec.template.spec.concurrency",
-                 "ConfigMap", "Warning: ", "min-scale"):
+    for part in ("error: spec.template.spec.containerConcurrency", "containers[0].imagePolicy",
+                 "error: spec.template.spec.timeoutSeconds", "spec.template.spec.concurrency",
+                 "write ConfigMap", "Warning: ", "min-scale"):
         assert part in result.stderr
     assert names(ns, "ksvc") == ["service.serving.knative.dev/warned"]
 
 
 @pytest.mark.parametrize("text, message", [
     ("a: [", "line"),
-    ("kind: ConfigMap", "document 2: apiVersion is missing"),
+    ("kind: ConfigMap", "input:7: error: apiVersion: is missing"),
     ("{apiVersion: v1, kind: ConfigMap, metadata: {name: 123}}", "put it in quotes"),
     ("<html>", "expected an object"),
 ])
@@ -149,23 +149,29 @@ def test_apply_sends_nothing_of_a_malformed_file(ns, text, message):
 def test_mistaken_commands(ns):
     elsewhere = json.dumps({**config_map("a"), "metadata": {"name": "a", "namespace": "default"}})
     assert "-n says" in refusal(ns, "apply", "-f", "-", input=elsewhere)
-    for command, message in {
-        "apply app.yaml": "knap apply -f app.yaml",
-        "apply -f absent.yaml": "absent.yaml",
-        "apply -f /dev/null": "no object",
-        "get": "name a type",
-        "get ksvcs": 'no type "ksvcs"',
-        "get ksvc absent": '"absent" not found',
-        "get ksvc -o jsonpath={.a}": "json, yaml",
-        "get ksvc a -A": "one namespace",
-        "delete cm": "--all",
-        "delete cm/": "not a name",
-        "delete cm ..": "not a name",
-        "delete cm a --all": "names do not go with",
-        "logs hello": "ksvc/hello",
-        "image rm": "needs an image",
-    }.items():
-        assert message in refusal(ns, *command.split()), command
+    for command, status, message in (
+        ("apply app.yaml", 2, "knap apply -f app.yaml"),
+        ("apply -f absent.yaml", 3, "absent.yaml"),
+        ("apply -f /dev/null", 1, "no object"),
+        ("aplly", 2, 'did you mean "apply"'),
+        ("get", 2, "name a type"),
+        ("get ksvcs", 3, 'no type "ksvcs"; did you mean "ksvc"'),
+        ("get ksvc absent", 3, '"absent" not found'),
+        ("get ksvc -o jsonpath={.a}", 2, "json, yaml"),
+        ("get ksvc a -A", 2, "one namespace"),
+        ("delete cm", 2, "--all"),
+        ("delete cm/", 2, "not a name"),
+        ("delete cm ..", 2, "not a name"),
+        ("delete cm a --all", 2, "names do not go with"),
+        ("logs hello", 3, 'no Service "hello"'),
+        ("image rm", 2, "needs an image"),
+        ("why pod/a", 2, "name one Service"),
+        ("deploy a", 3, "give --image"),
+        ("deploy a b:1", 2, "--image b:1"),
+        ("deploy a --image b --traffic @latest=50", 2, "adds up to 50"),
+        ("deploy a --image b --min-scale 2 --max-scale 1", 1, "max-scale"),
+    ):
+        assert message in refusal(ns, *command.split(), status=status), command
 
 
 def test_get(ns):
@@ -208,7 +214,7 @@ def test_delete_selects_and_waits(ns):
     apply(ns, config_map("a", {"x": "1"}), config_map("b", {"x": "1"}), config_map("c"), held)
     deleted = ns.cli("delete", "cm", "-l", "x=1").stdout
     assert deleted == 'configmap "a" deleted\nconfigmap "b" deleted\n'
-    assert '"a" not found' in refusal(ns, "delete", "cm", "a", "c")
+    assert '"a" not found' in refusal(ns, "delete", "cm", "a", "c", status=3)
     assert not ns.get("configmaps", "c")
     ns.cli("delete", "cm/a", "--ignore-not-found")
 

@@ -107,6 +107,16 @@ static void on_pulled(struct pull_wait *wait, const struct image *image, const s
     pod_advance(container->pod);
 }
 
+static void on_pull_progress(struct pull_wait *wait, const char *text)
+{
+    struct container *container = container_of(wait, struct container, pull);
+    if (container->reason || text_eq(text, container->message))
+        return;
+    free(container->message);
+    container->message = xstrdup(text);
+    report_soon(container->pod);
+}
+
 void container_start(struct container *container)
 {
     struct puller *puller = &container->pod->engine->puller;
@@ -343,7 +353,7 @@ void container_init(struct container *container, struct pod *pod, size_t index)
                 : init  ? CONTAINER_INIT
                         : CONTAINER_APP,
         .timer = delay_new(&pod->engine->thread.loop, on_timer, container),
-        .pull.done = on_pulled,
+        .pull = {.done = on_pulled, .progress = on_pull_progress},
     };
 }
 

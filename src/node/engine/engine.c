@@ -253,6 +253,7 @@ struct engine *engine_new(const struct node_options *options, const struct engin
         .host_ip = address_format_ip(&info->bridge),
         .host_search = json_incref(resolv.search),
         .puller = {.store = options->images, .keeper = options->keeper},
+        .log_archive.state_dir = info->state_dir,
         .committed = json_object(),
     };
     list_init(&engine->touched);

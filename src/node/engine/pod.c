@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "api/keys.h"
+#include "api/object.h"
 #include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -317,6 +318,34 @@ static void keep_logs(struct pod *pod)
     }
 }
 
+/* The container's last run and, as far as there is room, the one before. */
+static void archive_log(const struct container *container)
+{
+    const struct pod *pod = container->pod;
+    scoped(buf_fini) struct buf last = {0};
+    scoped(buf_fini) struct buf records = {0};
+    for (uint32_t back = 1; back <= MIN(container->runs, 2); back++) {
+        scoped(free_drop) char *path = keeper_log_path(
+            pod->engine->keeper, pod->uid, container_name(container), container->runs - back);
+        log_tail_records(path, INT64_MAX, LOG_ARCHIVE_CONTAINER_BYTES - last.len,
+                         back == 1 ? &last : &records);
+        if (last.len > LOG_ARCHIVE_CONTAINER_BYTES / 2)
+            break;
+    }
+    buf_add_slice(&records, buf_slice(&last));
+    if (!records.len)
+        return;
+    const json_t *template = obj_get(pod->plan, "template");
+    const char *usual =
+        obj_annotation(template, ANNOTATION_DEFAULT_CONTAINER)
+            ?: obj_str(json_array_get(obj_get(template, "spec.containers"), 0), "name");
+    json_auto_t *about =
+        json_pack("{s:s, s:s, s:s, s:s, s:b, s:O*}", "namespace", pod_namespace(pod), "pod",
+                  pod->name, "uid", pod->uid, "container", container_name(container), "default",
+                  text_eq(usual, container_name(container)), "labels", obj_labels(template));
+    log_archive_add(&pod->engine->log_archive, about, buf_slice(&records), clock_wall_ns());
+}
+
 static void on_removed(void *arg, const struct err *failure)
 {
     (void)failure; /* the keeper clears up what is left when it stops */
@@ -335,6 +364,8 @@ static void remove_sandbox(struct pod *pod)
     pod->stage = POD_REMOVING;
     if (pod->crashing)
         keep_logs(pod);
+    pod_each_container(container, pod)
+        archive_log(container);
     ports_fini(pod);
     delay_stop(pod->timer);
     if (pod->sandbox)

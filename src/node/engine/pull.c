@@ -1,9 +1,14 @@
 #include "node/engine/pull.h"
 
 #include "base/alloc.h"
+#include "base/delay.h"
 #include "node/keeper/keeper.h"
 #include "node/spec/plan.h"
 #include "node/spec/strings.h"
+
+enum {
+    PROGRESS_MS = 1000
+};
 
 struct pull {
     struct puller *puller;
@@ -12,6 +17,7 @@ struct pull {
     struct image_op *op;
     struct image *image;
     struct keeper_call *unpack;
+    struct delay *tick;
 };
 
 static const struct image_layer *first_packed_layer(const struct puller *puller,
@@ -41,6 +47,7 @@ struct image *puller_ready_image(struct puller *puller, const json_t *container)
 static void pull_free(void *arg)
 {
     struct pull *pull = arg;
+    delay_free(pull->tick);
     image_op_cancel(pull->op);
     if (pull->unpack)
         keeper_cancel(pull->unpack);
@@ -85,6 +92,30 @@ static void on_ensured(void *arg, struct image *image, const struct err *failure
     unpack_next(pull, failure);
 }
 
+static char *describe(const struct pull *pull)
+{
+    const struct image_layer *layer =
+        pull->image ? first_packed_layer(pull->puller, pull->image) : NULL;
+    if (layer)
+        return xasprintf("Unpacking the image: layer %td of %zu.", layer - pull->image->layers + 1,
+                         pull->image->layer_count);
+    struct image_progress seen =
+        pull->op ? image_op_progress(pull->op) : (struct image_progress){0};
+    if (!seen.layers)
+        return xstrdup("Pulling the image.");
+    return xasprintf("Pulling the image: %zu of %zu layers, %.1f MB so far.", seen.layers_done,
+                     seen.layers, (double)seen.bytes / 1e6);
+}
+
+static void on_tick(void *arg)
+{
+    struct pull *pull = arg;
+    scoped(free_drop) char *text = describe(pull);
+    delay_start(pull->tick, PROGRESS_MS);
+    list_foreach(wait, &pull->waits, struct pull_wait, link)
+        wait->progress(wait, text);
+}
+
 static struct pull *pull_new(struct puller *puller, const char *key, const json_t *plan,
                              const json_t *container)
 {
@@ -103,6 +134,8 @@ static struct pull *pull_new(struct puller *puller, const char *key, const json_
     pull->puller = puller;
     pull->key = map_put(&puller->pulls, key, pull);
     list_init(&pull->waits);
+    pull->tick = delay_new(puller->loop, on_tick, pull);
+    delay_start(pull->tick, PROGRESS_MS);
     pull->op =
         image_ensure(puller->store, puller->loop, &request, policy_of(container), on_ensured, pull);
     return pull;

@@ -22,6 +22,8 @@ struct image *puller_ready_image(struct puller *puller, const json_t *container)
 struct pull_wait {
     /* Runs once, never inline. Either argument is NULL, and both last for the call. */
     void (*done)(struct pull_wait *wait, const struct image *image, const struct err *failure);
+    /* Every second until then: how far it has come, as a sentence. */
+    void (*progress)(struct pull_wait *wait, const char *text);
     struct pull *pull;
     struct list link;
 };

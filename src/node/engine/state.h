@@ -11,6 +11,7 @@
 #include "node/engine/engine.h"
 #include "node/engine/prober.h"
 #include "node/engine/pull.h"
+#include "node/log/archive.h"
 #include "node/loop_thread.h"
 #include "node/spec/plan.h"
 
@@ -25,6 +26,7 @@ struct engine {
     struct checker checker;
     struct puller puller;
     struct drain_door *door;
+    struct log_archive log_archive;
 
     struct map workloads; /* by "kind/ns/name" */
     struct map pods;      /* by UID */

@@ -92,8 +92,8 @@ static bool open_source(struct node_log *log, const struct log_source *source, s
         log->next_fd = log->fd;
         log->fd = take_fd(older);
     }
-    return log->fd >= 0 ||
-           err_set(err, ERR_NOT_FOUND, "the log of container \"%s\" is gone", source->container);
+    return log->fd >= 0 || err_set(err, ERR_NOT_FOUND, "the log of container \"%s\" is gone",
+                                   source->container ?: "");
 }
 
 static void seek_tail(struct node_log *log, int64_t lines)

@@ -1,4 +1,4 @@
-#include "cli/three_way.h"
+#include "cli/files/three_way.h"
 
 #include "api/keys.h"
 #include "api/object.h"
