@@ -38,17 +38,17 @@ static void handle_scale(struct api_request *request)
 }
 
 const struct subresource subresources[] = {
-    {"attach", KIND_POD, VERBS("create", "get"), refuse_attach, .kind = "PodAttachOptions",
-     .connects = true},
-    {"exec", KIND_POD, VERBS("create", "get"), verb_exec, .kind = "PodExecOptions",
-     .connects = true},
-    {"log", KIND_POD, VERBS("get"), .handle = verb_log},
-    {"portforward", KIND_POD, VERBS("create", "get"), refuse_port_forward,
-     .kind = "PodPortForwardOptions", .connects = true},
-    {"scale", KIND_DEPLOYMENT, VERBS("get", "patch", "update"), handle_scale, .kind = "Scale",
-     .group = "autoscaling"},
-    {"status", KIND_COUNT, VERBS("get", "patch", "update"), .handle = NULL},
-    {"token", KIND_SERVICE_ACCOUNT, VERBS("create"), verb_token, .kind = "TokenRequest",
+    {"attach", KIND_POD, .connects = true, VERBS("create", "get"), refuse_attach,
+     .kind = "PodAttachOptions"},
+    {"exec", KIND_POD, .connects = true, VERBS("create", "get"), verb_exec,
+     .kind = "PodExecOptions"},
+    {"log", KIND_POD, .verbs = VERBS("get"), verb_log},
+    {"portforward", KIND_POD, .connects = true, VERBS("create", "get"), refuse_port_forward,
+     .kind = "PodPortForwardOptions"},
+    {"scale", KIND_DEPLOYMENT, .verbs = VERBS("get", "patch", "update"), handle_scale,
+     .kind = "Scale", .group = "autoscaling"},
+    {"status", KIND_COUNT, .verbs = VERBS("get", "patch", "update")},
+    {"token", KIND_SERVICE_ACCOUNT, .verbs = VERBS("create"), verb_token, .kind = "TokenRequest",
      .group = "authentication.k8s.io"},
     {0},
 };

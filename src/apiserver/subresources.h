@@ -6,10 +6,10 @@
 struct subresource {
     const char *name;
     enum kind_id parent; /* KIND_COUNT: every kind that has a status */
+    bool connects;       /* it opens a stream into a pod, which even a GET needs `create` for */
     const char *const *verbs;
     void (*handle)(struct api_request *request); /* NULL: as for the object itself */
     const char *kind, *group;                    /* of its bodies, if not the parent's; all v1 */
-    bool connects; /* it opens a stream into a pod, which even a GET needs `create` for */
 };
 
 /* Ends with a row without a name. */

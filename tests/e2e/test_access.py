@@ -137,8 +137,7 @@ def test_a_patch_that_creates_needs_the_right_to_create(ns):
 def test_paths_are_granted_only_cluster_wide(ns):
     bot = account(ns, "bot")
     group = f"Group/system:serviceaccounts:{ns.name}"
-    ns.create(rbac("ClusterRole", ns.name, rules=[
-        {"verbs": ["get", "post"], "nonResourceURLs": ["/knap/*"]}]))
+    ns.kubectl("create", "clusterrole", ns.name, "--verb=get,post", "--non-resource-url=/knap/*")
     ns.create(binding("local", f"ClusterRole/{ns.name}", group))
     assert refusal(bot.knap.api.call, "GET", "/knap/v1/images").message == (
         f'forbidden: User "system:serviceaccount:{ns.name}:bot" cannot get path "/knap/v1/images"')
@@ -229,6 +228,9 @@ def test_a_token_ends_with_what_it_names(ns):
     review = ns.knap.api.call("POST", "/apis/authentication.k8s.io/v1/tokenreviews",
                               {"spec": {"token": foreign, "audiences": ["other", "vault"]}})
     assert review["status"]["authenticated"] and review["status"]["audiences"] == ["vault"]
+    assert ns.knap.api.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": {
+        "groups": ["system:authenticated"],
+        "nonResourceAttributes": {"verb": "get", "path": "/api"}}})["status"]["allowed"]
     assert refusal(token_of, ns, "bot", expirationSeconds=599).fields == ["spec.expirationSeconds"]
     assert refusal(token_of, ns, "nobody").code == 404
 
