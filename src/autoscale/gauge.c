@@ -57,7 +57,7 @@ static struct decider_input decider_input(const struct gauge *gauge)
 static void note_requests(struct gauge *gauge, const struct autoscale_demand *demand, bool poked)
 {
     const struct gauge_setting *setting = &gauge->setting;
-    bool arrived = poked || demand->requests != gauge->requests_seen;
+    bool arrived = poked || growth(gauge->requests_seen, demand->requests) > 0;
     gauge->requests_seen = demand->requests;
     if (!arrived && !demand->open)
         return;

@@ -173,7 +173,8 @@ static bool reconcile_kpa(const struct subject *subject, bool poked, struct err 
     note_decision(subject, gauge, plan.replicas);
 
     struct activity activity = gauge->activity;
-    if (plan.replicas == 0)
+    /* Until the last pod is gone, requests may reach it without waiting, and so without a poke. */
+    if (plan.replicas == 0 && subject->setting.ready == 0)
         gauge_free(map_remove(&all->gauges, subject->key));
     if (plan.again_ms)
         pass_requeue_after(pass, plan.again_ms);

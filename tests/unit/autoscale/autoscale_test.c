@@ -16,6 +16,7 @@ struct fixture {
     struct autoscale *autoscale;
     struct controller *node;
     int32_t capacity; /* the pods that can start */
+    int32_t leaving;  /* pods that stay ready, whatever the replicas */
 
     struct autoscale_demand demand;
     int64_t demand_ms;
@@ -42,7 +43,7 @@ static bool read_usage(void *arg, const char *ns, const char *pod, struct autosc
 static bool run_pods(struct pass *pass, json_t *deployment, struct err *err)
 {
     const struct fixture *f = pass->context;
-    int32_t ready = MIN(deployment_replicas(deployment), f->capacity);
+    int32_t ready = MAX(MIN(deployment_replicas(deployment), f->capacity), f->leaving);
     obj_set(deployment, "status.readyReplicas", json_integer(ready));
     for (int32_t i = 0; i < ready; i++) {
         json_auto_t *want = json_deep_copy(obj_get(deployment, "spec.template"));
@@ -248,6 +249,23 @@ static void test_request_just_before_the_end_of_retention_keeps_the_pod(void **s
     assert_in_range(seconds_to_zero(f), 16, 20);
 }
 
+static void test_request_that_the_leaving_pod_served_counts(void **state)
+{
+    struct fixture *f = *state;
+    deploy(f, 1, "window: 6s", "");
+    f->leaving = 1;
+    set_load(f, 1, 0);
+    set_load(f, 0, 0);
+    assert_true(seconds_to_zero(f) < 20);
+    set_load(f, 1, 0);
+    set_load(f, 0, 0);
+    assert_int_equal(replicas_after(f, 1), 1);
+
+    assert_true(seconds_to_zero(f) < 20);
+    f->demand = (struct autoscale_demand){0}; /* the gateway has forgotten the revision */
+    assert_int_equal(replicas_after(f, 1), 0);
+}
+
 static void test_follows_concurrency_within_bounds(void **state)
 {
     struct fixture *f = *state;
@@ -434,6 +452,7 @@ int main(void)
         cmocka_unit_test(test_time_from_idle_to_zero),
         TEST(test_sleep_costs_nothing_and_a_finished_request_wakes),
         TEST(test_request_just_before_the_end_of_retention_keeps_the_pod),
+        TEST(test_request_that_the_leaving_pod_served_counts),
         TEST(test_follows_concurrency_within_bounds),
         TEST(test_follows_requests_per_second),
         TEST(test_queue_adds_pods_at_once),
