@@ -27,6 +27,8 @@ void check_labels_and_annotations(const struct spot *metadata)
         const char *fault = annotation_key_fault(key);
         if (fault)
             refuse(&annotations, key, "invalid key: %s", fault);
+        if (text_has_prefix(key, "run.googleapis.com/"))
+            caution(metadata->admission, "annotation %s has no effect: only Cloud Run has it", key);
         size += strlen(key) + json_string_length(json_object_get(annotations.json, key));
     }
     if (size > ANNOTATIONS_MAX_BYTES)

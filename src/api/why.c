@@ -116,8 +116,11 @@ static void walk_pod(json_t *chain, const json_t *pod)
 {
     const char *type = condition_is_false(pod, "PodScheduled") ? "PodScheduled" : CONDITION_READY;
     const char *message = condition_message(pod, type);
+    /* Until a probe has found something, the message only lists containers. */
+    bool telling =
+        text_has_prefix(message, "containers with ") ? strchr(message, ';') != NULL : *message;
     add_step(chain, "Pod", obj_name(pod), condition_reason(pod, type),
-             *message ? message : "Its pod is starting.");
+             telling ? message : "Its pod is starting.");
     obj_each(status, obj_get(pod, "status.initContainerStatuses"))
         if (add_container(chain, status, true))
             return;

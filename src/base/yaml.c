@@ -40,9 +40,9 @@ static void note_line(struct reader *r, size_t parent_len, const char *key, size
         buf_printf(&r->path, "%s%s", parent_len ? "." : "", key);
     else
         buf_printf(&r->path, "[%zu]", index);
+    size_t line = r->event.start_mark.line + r->first_line;
     if (r->path.len <= NOTED_PATH_MAX)
-        json_object_set_new(r->lines, r->path.data,
-                            json_integer((json_int_t)(r->event.start_mark.line + r->first_line)));
+        json_object_set_new(r->lines, r->path.data, json_integer((json_int_t)line));
 }
 
 static json_t *plain_integer(const char *number)

@@ -56,8 +56,8 @@ static void check_document(struct check *check, const json_t *document)
     if (!kind) {
         if (!kinds_explain(document, check->findings))
             findings_add(check->findings, document, SEVERITY_ERROR, "kind",
-                         "knap has no kind %s in %s; remove the object, or apply it to a cluster "
-                         "that has the kind",
+                         "knap has no kind %s in %s; check the spelling, or apply the object to a "
+                         "cluster that has the kind",
                          obj_str(object, "kind"), obj_str(object, "apiVersion"));
         return;
     }

@@ -144,6 +144,8 @@ def test_a_cloud_run_export_runs(ns):
     assert "Service is public" in ns.cli("apply", "-f", "-", input=CLOUD_RUN).stderr
     ns.wait("ksvc", "hello")
     assert ns.request("hello").status == 200
+    warned = ns.kubectl("annotate", "ksvc/hello", "run.googleapis.com/ingress=internal").stderr
+    assert "run.googleapis.com/ingress has no effect" in warned
 
 
 def test_an_export_equals_the_clean_file(ns):

@@ -78,6 +78,8 @@ static void add_hint(struct slice text, struct err *err)
             hint = "is a Markdown fence, so remove it";
         else if (slice_has_prefix(slice_skip(line, indent), SLICE("\t")))
             hint = "is indented with a tab, where YAML needs spaces";
+        else if (slice_has_prefix(slice_skip(line, indent), SLICE("//")))
+            hint = "is a // comment, which neither JSON nor YAML has";
         else if (memmem(line.data, line.len, "\xc2\xa0", 2))
             hint = "has a no-break space (U+00A0), where YAML needs a plain one";
         else if (memmem(line.data, line.len, ": {{", 4) ||

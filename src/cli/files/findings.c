@@ -56,6 +56,8 @@ void findings_add(json_t *findings, const json_t *document, enum severity severi
     va_start(args, fmt);
     scoped(free_drop) char *message = xvasprintf(fmt, args);
     va_end(args);
+    for (char *c = message; (c = strchr(c, '\n'));) /* tools read a finding per line */
+        *c = ' ';
     field = text_empty(field) ? NULL : field;
     json_t *line = line_of(document, field ?: field_named_in(document, message));
     json_array_append_new(findings, json_pack("{s:O, s:O*, s:o*, s:s, s:o}", "file",

@@ -40,6 +40,9 @@ static void test_root_cause(void **state)
         {"conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: "
          "full}]",
          "full", "Ask for less"},
+        {"conditions: [{type: Ready, status: 'False', message: 'containers with unready status: "
+         "[c]'}]",
+         "Its pod is starting.", ""},
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(free_drop) char *objects =
@@ -51,7 +54,7 @@ static void test_root_cause(void **state)
         json_auto_t *got = explain(NOT_READY, objects, "{}");
         assert_string_equal(obj_str(got, "state"), "failed");
         unit_assert_contains(obj_str(got, "cause"), rows[i][1]);
-        unit_assert_contains(obj_str(got, "fix"), rows[i][2]);
+        unit_assert_contains(obj_str(got, "fix") ?: "", rows[i][2]);
     }
 }
 

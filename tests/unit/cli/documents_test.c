@@ -35,6 +35,7 @@ static void test_errors_name_the_cause(void **state)
         {"a:\xc2\xa0x\nb: 1", "line 1 has a no-break space"},
         {"{\"a\": 1}\n{\n  // note\n  \"b\": 1\n}", "invalid JSON at line 3"},
         {"{a: 1", "invalid YAML"},
+        {"// note\n{\n\"a\": 1}", "line 1 is a // comment"},
         {"a: 1\r\nb: caf\xe9", "line 2 is not UTF-8"},
         {"a: 1\nb: {{ .Values.b }}", "line 2 is a template"},
     };
