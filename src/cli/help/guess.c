@@ -7,7 +7,7 @@ static bool is_swap(const char *a, const char *b)
 {
     for (; *a && *a == *b; a++)
         b++;
-    return a[0] && a[1] && a[0] == b[1] && a[1] == b[0] && text_eq(a + 2, b + 2);
+    return a[0] && b[0] && a[0] == b[1] && a[1] == b[0] && text_eq(a + 2, b + 2);
 }
 
 void guess_offer(struct guess *guess, const char *word)

@@ -35,6 +35,7 @@ static void test_forms(void **state)
         {"--name x", "unknown flag --name; did you mean --namespace?"},
         {"--tial=1", "unknown flag --tial=1; did you mean --tail?"},
         {"--colour", "unknown flag --colour; --help lists the flags"},
+        {"--tailed", "unknown flag --tailed; --help lists the flags"},
         {"-n", "--namespace needs a value"},
         {"--tail many", "--tail needs a whole number, not \"many\""},
         {"--all=maybe", "--all is true or false, not \"maybe\""},
