@@ -2,6 +2,7 @@
  * are stored: the node knows those of probes and pull policies, and objects stay small. */
 #include "api/admission.h"
 #include "api/selector.h"
+#include "base/address.h"
 
 static bool by_client(const struct admission *a)
 {
@@ -188,6 +189,24 @@ void endpoints_defaults(struct admission *a)
         default_protocols(&subset, "ports");
 }
 
+/* The gateway connects from the host, where these lead to what no pod can reach: programs that
+ * listen only on loopback. Link-local ones are where a cloud keeps the host's credentials. */
+static const char *endpoint_fault(const char *ip)
+{
+    union address address;
+    if (!address_from_ip(ip, 0, &address))
+        return "must be an IP address";
+    const struct in6_addr *v6 = &address.v6.sin6_addr;
+    bool is_v4 = address.any.sa_family == AF_INET;
+    const uint8_t *v4 = is_v4                      ? (const uint8_t *)&address.v4.sin_addr
+                        : IN6_IS_ADDR_V4MAPPED(v6) ? v6->s6_addr + 12
+                                                   : NULL;
+    bool special =
+        v4 ? v4[0] == 0 || v4[0] == 127 || (v4[0] == 169 && v4[1] == 254)
+           : IN6_IS_ADDR_UNSPECIFIED(v6) || IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_LINKLOCAL(v6);
+    return special ? "may not be an unspecified, loopback or link-local address" : NULL;
+}
+
 void endpoints_validate(struct admission *a)
 {
     spot_each(subset, &a->root, "subsets") {
@@ -195,7 +214,10 @@ void endpoints_validate(struct admission *a)
         for (const char *const *list = WORDS("addresses", "notReadyAddresses"); *list; list++) {
             spot_each(address, &subset, *list) {
                 check_present(&address, "ip");
-                check_ip(&address, "ip");
+                if (by_client(a))
+                    check_name(&address, "ip", endpoint_fault);
+                else
+                    check_ip(&address, "ip");
             }
         }
     }

@@ -63,8 +63,11 @@ static void check_document(struct check *check, const json_t *document)
     }
     if (!kind->namespaced || !*obj_namespace(object))
         obj_set_str(object, "metadata.namespace", kind->namespaced ? "default" : NULL);
-    const struct admit_request request = {
-        .kind = kind, .object = object, .config = &check->config, .warnings = cautions};
+    const struct admit_request request = {.kind = kind,
+                                          .object = object,
+                                          .user = "knap-check",
+                                          .config = &check->config,
+                                          .warnings = cautions};
     scoped(err_fini) struct err refusal = {0};
     bool admitted = admit(&request, &refusal);
     obj_each(caution, cautions)

@@ -134,6 +134,20 @@ def test_a_patch_that_creates_needs_the_right_to_create(ns):
                                       APPLY_PATCH, fieldManager="x").message
 
 
+def test_endpoints_cannot_name_what_only_the_host_reaches(ns):
+    def endpoints(ip):
+        return core("Endpoints", "e",
+                    subsets=[{"addresses": [{"ip": ip}], "ports": [{"port": 80}]}])
+    bot = account(ns, "bot", rule("create", "endpoints"))
+    for ip in "127.0.0.2", "0.0.0.0", "169.254.0.1", "::", "::1", "fe80::1", "::ffff:127.0.0.1":
+        assert refusal(bot.create, endpoints(ip), dryRun="All").fields == [
+            "subsets[0].addresses[0].ip"], ip
+    for ip in "192.0.2.1", "2001:db8::1":
+        bot.create(endpoints(ip), dryRun="All")
+    checked = ns.knap.cli("check", "-f", "-", input=json.dumps(endpoints("::1")), check=False)
+    assert "loopback" in checked.stderr
+
+
 def test_paths_are_granted_only_cluster_wide(ns):
     bot = account(ns, "bot")
     group = f"Group/system:serviceaccounts:{ns.name}"

@@ -359,13 +359,20 @@ static void test_continue_and_an_early_answer(void **state)
     assert_int_equal(gateway_pod_load(t.gateway, "default", "rev", "a"), 0);
 }
 
+/* As knap writes them, since a client may not name a loopback address. */
 static void put_endpoints(const struct endpoint *pod)
 {
     scoped(free_drop) char *yaml =
-        xasprintf("{apiVersion: v1, kind: Endpoints, metadata: {name: plain}, subsets:"
-                  " [{addresses: [{ip: 127.0.0.1}], ports: [{name: web, port: %u}]}]}",
+        xasprintf("{apiVersion: v1, kind: Endpoints, metadata: {name: plain, namespace: default},"
+                  " subsets: [{addresses: [{ip: 127.0.0.1}], ports: [{name: web, port: %u}]}]}",
                   address_port(&pod->address));
-    world_apply(t.world, yaml);
+    scoped(err_fini) struct err err = {0};
+    struct cluster *cluster = t.world->cluster;
+    json_auto_t *endpoints = unit_yaml(yaml);
+    json_auto_t *stored = (cluster_has(cluster, KIND_ENDPOINTS, "default", "plain")
+                               ? cluster_update
+                               : cluster_create)(cluster, KIND_ENDPOINTS, endpoints, NULL, &err);
+    assert_non_null(stored);
     world_settle(t.world);
 }
 
