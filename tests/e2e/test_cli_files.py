@@ -97,6 +97,12 @@ MISTAKES = [
      "Eventing, which knap does not have yet"),
     ("    spec:", "\tspec:", 7, None, "indented with a tab"),
     ("apiVersion", "apiversion", 1, "apiversion", "write apiVersion"),
+    ("metadata", "metdata", 3, "metdata", "write metadata"),
+    ("name: hello", "nmae: hello", 4, "metadata.nmae", "write name"),
+    ("  name: hello", "\xa0name: hello", 4, "\xa0name", "no-break space"),
+    ("serving.knative.dev/v1", "v1", 1, "apiVersion", "write serving.knative.dev/v1"),
+    ("serving.knative.dev/v1\nkind: Service",
+     "kustomize.config.k8s.io/v1beta1\nkind: Kustomization", 2, "kind", "render it first"),
 ]
 
 

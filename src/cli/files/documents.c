@@ -12,6 +12,10 @@
 #include "cli/files/encoding.h"
 #include "cli/files/export.h"
 #include "cli/files/findings.h"
+#include "cli/help/guess.h"
+
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_HINT "has a no-break space (U+00A0), where YAML needs a plain one"
 
 enum {
     MAX_FILE_SIZE = 64 << 20
@@ -80,8 +84,8 @@ static void add_hint(struct slice text, struct err *err)
             hint = "is indented with a tab, where YAML needs spaces";
         else if (slice_has_prefix(slice_skip(line, indent), SLICE("//")))
             hint = "is a // comment, which neither JSON nor YAML has";
-        else if (memmem(line.data, line.len, "\xc2\xa0", 2))
-            hint = "has a no-break space (U+00A0), where YAML needs a plain one";
+        else if (memmem(line.data, line.len, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+            hint = NO_BREAK_HINT;
         else if (memmem(line.data, line.len, ": {{", 4) ||
                  slice_has_prefix(slice_trim(line), SLICE("{{")))
             hint = "is a template, so render it first, as with `helm template`";
@@ -113,21 +117,60 @@ json_t *documents_parse(struct slice bytes, json_t *lines, struct err *err)
     return NULL;
 }
 
+/* Reports the key that was meant as `name`, if the map at `prefix` has one in its place. */
+static bool report_misspelt(struct found *found, const json_t *document, const json_t *map,
+                            const char *prefix, const char *name)
+{
+    obj_each_key(key, json_object_get(map, name) ? NULL : map) {
+        struct guess guess = {.typed = key};
+        guess_offer(&guess, name);
+        if (!guess.best && !slice_eq_nocase(slice_of(key), slice_of(name)))
+            continue;
+        scoped(free_drop) char *field = xasprintf("%s%s", prefix, key);
+        findings_add(found->findings, document, SEVERITY_ERROR, field, "write %s", name);
+        return true;
+    }
+    return false;
+}
+
 static bool check_text(struct found *found, const json_t *document, const char *path)
 {
     const json_t *object = obj_get(document, "object"), *value = obj_get(object, path);
     if (!text_empty(json_string_value(value)))
         return true;
-    const char *fault = value && !json_is_string(value) ? "must be a string; put it in quotes"
-                                                        : "is missing; every object needs one";
-    obj_each_key(key, value ? NULL : object) {
-        if (slice_eq_nocase(slice_of(key), slice_of(path)) && !text_eq(key, path)) {
-            findings_add(found->findings, document, SEVERITY_ERROR, key, "write %s", path);
-            return false;
+    const char *dot = strchr(path, '.');
+    if (!report_misspelt(found, document, object, "", dot ? "metadata" : path) &&
+        !(dot &&
+          report_misspelt(found, document, obj_get(object, "metadata"), "metadata.", dot + 1)))
+        findings_add(found->findings, document, SEVERITY_ERROR, path, "%s",
+                     value && !json_is_string(value) ? "must be a string; put it in quotes"
+                                                     : "is missing; every object needs one");
+    return false;
+}
+
+/* Mistakes that would be reported as something else, with advice that leads astray. */
+static bool check_mix_ups(struct found *found, const json_t *document)
+{
+    const json_t *object = obj_get(document, "object");
+    const char *api_version = obj_str(object, "apiVersion"), *field = NULL, *fault = NULL;
+    /* To YAML, a line that is indented with these is not indented. */
+    obj_each_key(key, object) {
+        if (!fault && text_has_prefix(key, NO_BREAK_SPACE)) {
+            field = key;
+            fault = NO_BREAK_HINT;
         }
     }
-    findings_add(found->findings, document, SEVERITY_ERROR, path, "%s", fault);
-    return false;
+    if (text_has_prefix(api_version, "kustomize.config.k8s.io/")) {
+        field = "kind";
+        fault = "is kustomize's input, so render it first: kubectl kustomize DIR | knap ... -f -";
+    } else if (text_eq(api_version, "v1") && text_eq(obj_str(object, "kind"), "Service") &&
+               obj_get(object, "spec.template")) {
+        field = "apiVersion";
+        fault = "a Service with a template is Knative's; write serving.knative.dev/v1";
+    }
+    if (fault)
+        findings_add(found->findings, document, SEVERITY_ERROR, field, "%s", fault);
+    return !fault;
 }
 
 static void add_document(struct found *found, json_t *document);
@@ -161,7 +204,8 @@ static void add_document(struct found *found, json_t *document)
                      json_is_array(object) ? "a list; make it the items of a List" : "plain text");
         return;
     }
-    if (!check_text(found, document, "apiVersion") || !check_text(found, document, "kind"))
+    if (!check_mix_ups(found, document) || !check_text(found, document, "apiVersion") ||
+        !check_text(found, document, "kind"))
         return;
     if (json_object_get(object, "items") && text_has_suffix(obj_str(object, "kind"), "List")) {
         add_items(found, document);
