@@ -20,6 +20,7 @@ class Result:
     unit: str
     samples: dict[str, list[float]]
     target: float
+    note: str = ""
 
 
 @contextlib.contextmanager

@@ -26,6 +26,8 @@ def report(result: Result) -> bool:
     for name, values in result.samples.items():
         print(f"  {name:<14}{medians[name]:9.1f} {result.unit:<3}"
               f" (from {min(values):.1f} to {max(values):.1f}, {len(values)} samples)")
+    if result.note:
+        print(f"  {result.note}")
     figure, unit = medians.pop("knap"), result.unit
     if medians:
         best = min(medians, key=medians.__getitem__)

@@ -1,6 +1,7 @@
 /* A pod's volumes and mounts. */
 #include "api/admission.h"
 #include "base/alloc.h"
+#include "base/path.h"
 
 static bool has_parent_step(const char *path)
 {
@@ -135,27 +136,15 @@ void check_volumes(const struct spot *spec)
         check_volume(&volume);
 }
 
-/* Without empty and "." steps. The root is "". */
-static char *clean_path(const char *path)
-{
-    struct buf clean = {0};
-    for (struct slice rest = slice_of(path); rest.len;) {
-        struct slice step = slice_cut(&rest, '/');
-        if (step.len && !slice_eq(step, SLICE(".")))
-            buf_printf(&clean, "/%.*s", SLICE_ARG(step));
-    }
-    return buf_take(&clean);
-}
-
 static void check_mount_path(const struct spot *mount, json_t *taken, bool in_revision)
 {
     const char *path = obj_str(mount->json, "mountPath");
     if (!check_present(mount, "mountPath"))
         return;
-    scoped(free_drop) char *clean = clean_path(path);
+    scoped(free_drop) char *clean = path_clean(path);
     if (absolute_path_fault(path))
         check_name(mount, "mountPath", absolute_path_fault);
-    else if (!*clean || (in_revision && text_in(clean, WORDS("/dev", "/dev/log"))))
+    else if (text_eq(clean, "/") || (in_revision && text_in(clean, WORDS("/dev", "/dev/log"))))
         refuse(mount, "mountPath", "\"%s\" is a reserved path", path);
     else if (json_object_get(taken, clean))
         refuse(mount, "mountPath", "duplicate value \"%s\"", path);

@@ -108,3 +108,18 @@ def test_old_revisions_are_collected_under_load(own_knap):
     with steady_caller(ns):
         until(lambda: len(ns.list("rev")) == 1, "one revision")
     assert greeted(ns) == "3"
+
+
+def test_a_route_splits_over_configurations_without_a_service(ns):
+    for name in "blue", "green":
+        ns.create({**service(name, env={"TARGET": name}), "kind": "Configuration"})
+    traffic = [{"configurationName": "blue", "percent": 100},
+               {"configurationName": "green", "percent": 0, "tag": "next"}]
+    ns.create({"apiVersion": "serving.knative.dev/v1", "kind": "Route",
+               "metadata": {"name": "site"}, "spec": {"traffic": traffic}})
+    ns.wait("rt", "site")
+    assert ns.request("site").text == "Hello blue!\n"
+    assert ns.request("next-site").text == "Hello green!\n"
+
+    ns.patch("cfg", "blue", {"spec": service("blue", env={"TARGET": "navy"})["spec"]})
+    until(lambda: ns.request("site").text == "Hello navy!\n")

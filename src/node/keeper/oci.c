@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
@@ -202,21 +203,10 @@ json_t *oci_config(const struct oci_input *input)
 
 /* Mounts */
 
-static char *clean_path(const char *path)
-{
-    struct buf clean = {0};
-    for (struct slice rest = slice_of(path); rest.len;) {
-        struct slice step = slice_cut(&rest, '/');
-        if (step.len && !slice_eq(step, SLICE(".")))
-            buf_printf(&clean, "/%.*s", SLICE_ARG(step));
-    }
-    return clean.len ? buf_take(&clean) : xstrdup("/");
-}
-
 void oci_add_bind(json_t *config, const char *source, const char *destination, bool read_only)
 {
     json_t *mounts = obj_get(config, "mounts");
-    scoped(free_drop) char *place = clean_path(destination);
+    scoped(free_drop) char *place = path_clean(destination);
     obj_each(mount, mounts) {
         if (text_eq(obj_str(mount, "destination"), place)) {
             json_array_remove(mounts, mount_index);
