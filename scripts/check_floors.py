@@ -6,10 +6,11 @@ from typing import Iterator
 
 FLOORS = {
     "base": 1,
-    "api": 2, "http": 2,
-    "image": 3, "store": 3,
+    "api": 2, "cloudevent": 2, "http": 2,
+    "eventlog": 3, "image": 3, "store": 3, "telemetry": 3,
     "cluster": 4,
-    "apiserver": 5, "autoscale": 5, "gateway": 5, "node": 5, "serving": 5,
+    "apiserver": 5, "autoscale": 5, "console": 5, "eventing": 5, "gateway": 5, "node": 5,
+    "serving": 5,
     "cli": 6,
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
