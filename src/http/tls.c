@@ -1,7 +1,11 @@
+#include <dirent.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <pthread.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
+#include "http/certificate.h"
 #include "http/tls_private.h"
 #include "http/tls_session.h"
 
@@ -42,30 +46,38 @@ STACK_OF(X509) * tls_read_certs(struct slice pem)
     return whole && sk_X509_num(certs) > 0 ? take(certs) : NULL;
 }
 
-static bool use_identity(SSL_CTX *ssl, struct slice chain, struct slice key_pem, struct err *err)
+static bool use_identity(SSL_CTX *ssl, struct slice chain, struct slice key, struct err *err)
 {
-    scoped(tls_certs_drop) STACK_OF(X509) *certs = tls_read_certs(chain);
-    scoped(tls_key_drop) EVP_PKEY *key = tls_read_key(key_pem);
-    if (!certs)
-        return err_set(err, ERR_MALFORMED, "the certificate is not valid PEM");
-    if (!key)
-        return err_set(err, ERR_MALFORMED, "the private key is not valid, unencrypted PEM");
-    X509 *leaf = sk_X509_shift(certs);
-    bool ok = SSL_CTX_use_cert_and_key(ssl, leaf, key, certs, 1);
-    X509_free(leaf);
-    return ok || err_set(err, ERR_INVALID, "cannot use the certificate with this key: %s",
-                         tls_take_error());
+    scoped(tls_certificate_drop) struct tls_certificate *own = tls_certificate_new(chain, key, err);
+    return own && (SSL_CTX_use_cert_and_key(ssl, own->leaf, own->key, own->intermediates, 1) ||
+                   err_set(err, ERR_INVALID, "cannot use the certificate: %s", tls_take_error()));
 }
 
-static bool trust(SSL_CTX *ssl, struct slice ca, struct err *err)
+/* Parsing the system's bundle would stall a loop for a tenth of a second. Where there is a folder
+ * of hashed links too, OpenSSL can read just the authority that it needs. */
+static bool trust_system(SSL_CTX *ssl)
+{
+    bool hashed = false;
+    if (!getenv(X509_get_default_cert_file_env()) && !getenv(X509_get_default_cert_dir_env())) {
+        DIR *dir = opendir(X509_get_default_cert_dir());
+        for (struct dirent *entry; dir && !hashed && (entry = readdir(dir));)
+            hashed = text_has_suffix(entry->d_name, ".0");
+        if (dir)
+            closedir(dir);
+    }
+    return hashed ? SSL_CTX_set_default_verify_dir(ssl) : SSL_CTX_set_default_verify_paths(ssl);
+}
+
+static bool trust(SSL_CTX *ssl, const struct tls_client_options *options, struct err *err)
 {
     SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
-    if (ca.len == 0)
-        return SSL_CTX_set_default_verify_paths(ssl) ||
-               err_set(err, ERR_SYSTEM, "cannot load the system's certificate authorities: %s",
+    if ((options->ca.len == 0 || options->system_too) && !trust_system(ssl))
+        return err_set(err, ERR_SYSTEM, "cannot load the system's certificate authorities: %s",
                        tls_take_error());
+    if (options->ca.len == 0)
+        return true;
 
-    scoped(tls_certs_drop) STACK_OF(X509) *certs = tls_read_certs(ca);
+    scoped(tls_certs_drop) STACK_OF(X509) *certs = tls_read_certs(options->ca);
     if (!certs)
         return err_set(err, ERR_MALFORMED, "the certificate authority is not valid PEM");
     X509_STORE *store = SSL_CTX_get_cert_store(ssl);
@@ -117,10 +129,65 @@ struct tls_context *tls_server_new(struct slice chain, struct slice key, struct 
     return take(context);
 }
 
+static int choose_certificate(SSL *ssl, int *alert, void *arg)
+{
+    (void)arg;
+    const struct tls_context *context = SSL_get_app_data(ssl);
+    struct slice sent = slice_of(SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    char name[TLSEXT_MAXLEN_host_name];
+    size_t len = MIN(sent.len, sizeof name);
+    for (size_t i = 0; i < len; i++)
+        name[i] = ascii_lower(sent.data[i]);
+
+    const struct tls_certificate *own = context->pick(context->arg, (struct slice){name, len});
+    if (own && SSL_use_cert_and_key(ssl, own->leaf, own->key, own->intermediates, 1))
+        return SSL_TLSEXT_ERR_OK;
+    *alert = own ? SSL_AD_INTERNAL_ERROR : SSL_AD_UNRECOGNIZED_NAME;
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static struct tls_context *shared_server;
+
+static void make_shared_server(void)
+{
+    scoped(err_fini) struct err err = {0};
+    shared_server = context_new(TLS_server_method(), &err);
+    if (!shared_server)
+        abort(); /* out of memory */
+    SSL_CTX_set_alpn_select_cb(shared_server->ssl, choose_protocol, NULL);
+    SSL_CTX_set_tlsext_servername_callback(shared_server->ssl, choose_certificate);
+    /* A client needs one ticket to resume, and each costs about as much as a signature. */
+    SSL_CTX_set_num_tickets(shared_server->ssl, 1);
+}
+
+/* One for the process, because it holds the key of the session tickets. */
+SSL_CTX *tls_shared_server(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_shared_server);
+    return shared_server->ssl;
+}
+
+struct tls_context *
+tls_server_by_name(struct tls_certificate *(*pick)(void *arg, struct slice name), void *arg)
+{
+    struct tls_context *context = xmalloc(sizeof *context);
+    *context = (struct tls_context){.pick = pick, .arg = arg};
+    return context;
+}
+
+SSL *tls_context_new_ssl(struct tls_context *context)
+{
+    SSL *ssl = SSL_new(context->ssl ?: tls_shared_server());
+    if (!ssl || !SSL_set_app_data(ssl, context))
+        abort();
+    return ssl;
+}
+
 struct tls_context *tls_client_new(const struct tls_client_options *options, struct err *err)
 {
     scoped(context_drop) struct tls_context *context = context_new(TLS_client_method(), err);
-    if (!context || (!options->insecure && !trust(context->ssl, options->ca, err)))
+    if (!context || (!options->insecure && !trust(context->ssl, options, err)))
         return NULL;
     if (options->chain.len && !use_identity(context->ssl, options->chain, options->key, err))
         return NULL;

@@ -5,13 +5,22 @@
 #include "base/err.h"
 #include "base/slice.h"
 
+struct tls_certificate;
 struct tls_context;
 
 /* `chain` is the server's certificate, then any intermediates. */
 struct tls_context *tls_server_new(struct slice chain, struct slice key, struct err *err);
 
+/* A server that asks `pick` for a certificate (certificate.h) in each handshake. `name` is the
+ * client's SNI in lower case, or empty. The result is borrowed for the call; NULL refuses the
+ * handshake. `pick` runs on the loop that accepted the connection, so make one context for each
+ * loop. They cost next to nothing, and a session that began on one resumes on any other. */
+struct tls_context *
+tls_server_by_name(struct tls_certificate *(*pick)(void *arg, struct slice name), void *arg);
+
 struct tls_client_options {
     struct slice ca;         /* the authorities to trust; empty for the system's */
+    bool system_too;         /* trusts the system's besides `ca` */
     struct slice chain, key; /* a client certificate; may be empty */
     bool insecure;           /* accepts any certificate */
 };

@@ -6,8 +6,22 @@
 #include "http/tls.h"
 
 struct tls_context {
-    SSL_CTX *ssl;
+    SSL_CTX *ssl; /* NULL with `pick` */
+    struct tls_certificate *(*pick)(void *arg, struct slice name);
+    void *arg;
 };
+
+struct tls_certificate {
+    _Atomic size_t refs;
+    X509 *leaf;
+    STACK_OF(X509) * intermediates;
+    EVP_PKEY *key;
+};
+
+/* Aborts if memory is short. */
+SSL *tls_context_new_ssl(struct tls_context *context);
+/* What every server that picks its certificate by name shares. */
+SSL_CTX *tls_shared_server(void);
 
 /* Empties OpenSSL's queue of errors, and returns the static text of the first. */
 const char *tls_take_error(void);

@@ -72,9 +72,9 @@ static struct tls_session *session_new(struct tls_context *context, struct http_
 
     struct tls_session *session = xcalloc(1, sizeof *session);
     session->loop = loop;
-    session->ssl = SSL_new(context->ssl);
+    session->ssl = tls_context_new_ssl(context);
     BIO *bio = BIO_new(bio_method);
-    if (!session->ssl || !bio)
+    if (!bio)
         abort(); /* out of memory */
     BIO_set_data(bio, session);
     SSL_set_bio(session->ssl, bio, bio);
