@@ -32,8 +32,8 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-    jansson libarchive libcap libcurl libmnl libnftables libnghttp2 libseccomp libuv openssl
-    sqlite3 yaml-0.1)
+    jansson libarchive libcap libcares libcurl libmnl libnftables libnghttp2 libseccomp libuv openssl
+    rdkafka sqlite3 yaml-0.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/main\\.c$")

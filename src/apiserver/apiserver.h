@@ -7,6 +7,7 @@
 #include "base/command.h"
 #include "base/slice.h"
 
+struct api_request;
 struct apiserver;
 struct cluster;
 struct image_store;
@@ -39,6 +40,13 @@ struct apiserver_exec {
     void *arg;
 };
 
+/* Paths that another part serves. `handle` gets each authenticated request for `path` or for a path
+ * below it. It must ask api_authorize before it acts: apiserver/request.h has the rest. */
+struct apiserver_extension {
+    const char *path; /* such as "/knap/v1/events" */
+    void (*handle)(void *arg, struct api_request *request);
+};
+
 struct apiserver_options {
     struct cluster *cluster;
     struct image_store *images;
@@ -47,11 +55,12 @@ struct apiserver_options {
     void (*on_images_changed)(void *arg); /* one was imported or removed */
     /* Gets the administrator's kubeconfig at the start, and again with each new token. */
     bool (*publish_kubeconfig)(void *arg, struct slice text, struct err *err);
-    void *arg;
-    int fd;                /* listening; the server uses its own duplicate */
-    union address address; /* that it is bound to */
-    const char
-        *state_dir; /* keeps the authority and the token, so a kubeconfig outlasts restarts */
+    const struct apiserver_extension *extensions; /* kept; ends with a row of zeros */
+    void *arg;                                    /* for those three */
+    int fd;                                       /* listening; the server uses its own duplicate */
+    union address address;                        /* that it is bound to */
+    /* Keeps the authority and the token, so that a kubeconfig outlasts restarts. */
+    const char *state_dir;
 };
 
 struct apiserver *apiserver_new(const struct apiserver_options *options, struct err *err);

@@ -1,5 +1,7 @@
 #include "apiserver/request.h"
 
+#include "apiserver/apiserver.h"
+#include "apiserver/rbac.h"
 #include "apiserver/status.h"
 #include "base/alloc.h"
 #include "base/encode.h"
@@ -72,6 +74,15 @@ void api_close(struct api_request *request)
 bool api_method_is(const struct api_request *request, const char *method)
 {
     return slice_eq(request->head->method, slice_of(method));
+}
+
+bool api_authorize(struct api_request *request, const struct access *access)
+{
+    scoped(err_fini) struct err err = {0};
+    if (rbac_check(request->options->cluster, request->identity, access, &err))
+        return true;
+    api_fail(request, &err);
+    return false;
 }
 
 const char *api_query(const struct api_request *request, const char *name)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "api/kind.h"
+#include "apiserver/rules.h"
 #include "base/json.h"
 #include "base/list.h"
 #include "http/stream.h"
@@ -50,6 +51,9 @@ struct api_request *api_request_new(const struct apiserver_options *options,
 void api_close(struct api_request *request);
 
 bool api_method_is(const struct api_request *request, const char *method);
+
+/* Whether the user may do this. If not, it answers the request. */
+bool api_authorize(struct api_request *request, const struct access *access);
 
 /* A query parameter, or NULL. */
 const char *api_query(const struct api_request *request, const char *name);

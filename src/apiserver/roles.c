@@ -14,6 +14,8 @@
 
 #define READ "get list watch"
 #define WRITE "create delete deletecollection patch update"
+#define EVENTING_GROUPS \
+    "eventing.knative.dev messaging.knative.dev flows.knative.dev sources.knative.dev"
 #define INTERNAL_GROUPS                                                 \
     "autoscaling.internal.knative.dev networking.internal.knative.dev " \
     "caching.internal.knative.dev"
@@ -50,7 +52,7 @@ static const struct default_role {
            {READ, "apps", "deployments deployments/scale deployments/status"},
            {READ, "autoscaling", "horizontalpodautoscalers horizontalpodautoscalers/status"},
            {READ, "policy", "poddisruptionbudgets"},
-           {READ, "serving.knative.dev " INTERNAL_GROUPS, "*"}),
+           {READ, "serving.knative.dev " EVENTING_GROUPS " " INTERNAL_GROUPS, "*"}),
      .joins = "view"},
     {"system:aggregate-to-edit",
      RULES(
@@ -62,7 +64,8 @@ static const struct default_role {
          {"impersonate", "", "serviceaccounts"}, {WRITE, "apps", "deployments deployments/scale"},
          {WRITE, "autoscaling", "horizontalpodautoscalers"},
          {WRITE, "policy", "poddisruptionbudgets"},
-         {WRITE, "serving.knative.dev", "services configurations revisions routes domainmappings"}),
+         {WRITE, "serving.knative.dev", "services configurations revisions routes domainmappings"},
+         {WRITE, EVENTING_GROUPS, "*"}),
      .joins = "edit"},
     {"system:aggregate-to-admin", RULES({READ " " WRITE, RBAC_GROUP, "roles rolebindings"}),
      .joins = "admin"},

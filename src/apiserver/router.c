@@ -5,7 +5,6 @@
 #include "apiserver/discovery.h"
 #include "apiserver/images.h"
 #include "apiserver/openapi.h"
-#include "apiserver/rbac.h"
 #include "apiserver/reviews.h"
 #include "apiserver/subresources.h"
 #include "apiserver/verbs.h"
@@ -64,16 +63,6 @@ static void refuse_method(struct api_request *request)
                SLICE_ARG(request->head->method));
 }
 
-/* If the user may not, answers the request. */
-static bool authorize(struct api_request *request, const struct access *access)
-{
-    scoped(err_fini) struct err err = {0};
-    if (rbac_check(request->options->cluster, request->identity, access, &err))
-        return true;
-    api_fail(request, &err);
-    return false;
-}
-
 /* NULL if the path does not take the method. One verb decides both the right and the handler. */
 static const char *verb_of(const struct api_request *request, const struct subresource *below)
 {
@@ -115,7 +104,7 @@ static bool authorize_resource(struct api_request *request, const char *verb)
         .ns = kind->id == KIND_NAMESPACE ? request->name : request->ns,
         .name = request->name ?: selector_required(fields, "metadata.name"),
     };
-    return authorize(request, &access);
+    return api_authorize(request, &access);
 }
 
 static void dispatch_resource(struct api_request *request)
@@ -156,7 +145,7 @@ static void dispatch_review(struct api_request *request, const struct review *re
         .verb = "create", .group = review->group, .resource = review->plural};
     if (!api_method_is(request, "POST"))
         refuse_method(request);
-    else if (authorize(request, &access))
+    else if (api_authorize(request, &access))
         review_handle(request, review);
 }
 
@@ -184,12 +173,20 @@ static void dispatch_path(struct api_request *request)
     scoped(free_drop) char *verb = slice_dup(request->head->method);
     for (char *c = verb; *c; c++)
         *c = ascii_lower(*c);
-    if (!authorize(request, &(struct access){.verb = verb, .path = request->path}))
+    if (!api_authorize(request, &(struct access){.verb = verb, .path = request->path}))
         return;
     if (text_eq(request->path, "/knap/v1/images"))
         images_handle(request);
     else
         dispatch_document(request);
+}
+
+static const struct apiserver_extension *find_extension(const struct api_request *request)
+{
+    for (const struct apiserver_extension *e = request->options->extensions; e && e->path; e++)
+        if (text_has_prefix(request->path, e->path) && strchr("/", request->path[strlen(e->path)]))
+            return e;
+    return NULL;
 }
 
 void router_dispatch(struct api_request *request)
@@ -199,8 +196,11 @@ void router_dispatch(struct api_request *request)
         return;
     }
     const struct review *review = find_review(request->path);
+    const struct apiserver_extension *extension = find_extension(request);
     if (review)
         dispatch_review(request, review);
+    else if (extension)
+        extension->handle(request->options->arg, request);
     else
         dispatch_path(request);
 }

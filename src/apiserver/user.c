@@ -29,6 +29,12 @@ static json_t *account_groups(const char *ns)
                      GROUP_AUTHENTICATED);
 }
 
+json_t *user_of_account(const char *ns, const char *name)
+{
+    return json_pack("{s:s+++, s:o}", "username", TOKEN_USER_PREFIX, ns, ":", name, "groups",
+                     account_groups(ns));
+}
+
 /* `reference` is a claim's {name, uid}. A pod that is stopping may still use its token. */
 static bool check_exists(struct cluster *cluster, enum kind_id kind, const char *ns,
                          const json_t *reference, struct err *err)

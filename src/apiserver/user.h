@@ -10,6 +10,9 @@ struct token_key;
 
 json_t *user_admin(void);
 
+/* A service account, as RBAC sees it. */
+json_t *user_of_account(const char *ns, const char *name);
+
 /* The service account that a token proves, if the account and what the token is bound to still
  * exist. Fails with ERR_UNAUTHORIZED. */
 json_t *user_of_token(struct cluster *cluster, const struct token_key *key, struct slice token,

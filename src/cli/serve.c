@@ -4,15 +4,20 @@
  * then starts threads and reads anything from the network. */
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
 #include "cli/standalone.h"
 #include "node/keeper/keeper.h"
+
+#define LISTEN_TLS "127.0.0.1:8443"
+#define LISTEN_METRICS "127.0.0.1:9090"
 
 enum {
     WORKERS_MAX = 256,
@@ -23,6 +28,8 @@ static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct serve_flags {
     const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level;
+    const char *listen_tls, *metrics; /* NULL: not given */
+    struct flag_list cdi_dirs;
     int64_t workers;
 };
 
@@ -55,9 +62,15 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         {"data-dir", 0, "DIR", "Where objects, images and the kubeconfig live",
          .text = &f->data_dir},
         {"listen", 0, "ADDRESS", "Where Services answer", .text = &f->listen},
-        {"listen-internal", 0, "ADDRESS", "The same, with cluster-local hosts too",
+        {"listen-tls", 0, "ADDRESS", "Where they answer with TLS, or off (default: " LISTEN_TLS ")",
+         .text = &f->listen_tls},
+        {"listen-internal", 0, "ADDRESS", "Where cluster-local hosts and Brokers answer too",
          .text = &f->listen_internal},
         {"api", 0, "ADDRESS", "Where the Kubernetes API answers, with TLS", .text = &f->api},
+        {"metrics", 0, "ADDRESS", "Where Prometheus scrapes, or off (default: " LISTEN_METRICS ")",
+         .text = &f->metrics},
+        {"cdi-dir", 0, "DIR", "A folder of CDI specs, after /etc/cdi and /var/run/cdi",
+         .list = &f->cdi_dirs},
         {"workers", 0, "N", "Threads that serve requests (default: one for each core)",
          .number = &f->workers},
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
@@ -93,11 +106,30 @@ static bool listen_on(struct listener *listener, const char *flag, const char *t
     return true;
 }
 
+/* knap is of use without this listener, so a default address that is taken does not stop it. */
+static bool listen_if_wanted(struct listener *listener, const char *flag, const char *text,
+                             const char *fallback, struct err *err)
+{
+    if (text)
+        return text_eq(text, "off") || listen_on(listener, flag, text, err);
+    scoped(err_fini) struct err taken = {0};
+    if (!listen_on(listener, flag, fallback, &taken))
+        log_warn("serve", "--%s is off: %s", flag, taken.message);
+    return true;
+}
+
+static void flags_fini(struct serve_flags *flags)
+{
+    free(flags->cdi_dirs.items);
+}
+
 static void close_listeners(struct standalone_options *options)
 {
     fd_drop(&options->public.fd);
     fd_drop(&options->internal.fd);
     fd_drop(&options->api.fd);
+    fd_drop(&options->tls.fd);
+    fd_drop(&options->metrics.fd);
 }
 
 /* Each proxied request holds two descriptors, and the usual soft limit is 1,024. */
@@ -206,22 +238,28 @@ static bool run(const struct standalone_options *options, struct err *err)
 
 bool command_serve(int argc, char **argv, struct err *err)
 {
-    struct serve_flags flags;
+    scoped(flags_fini) struct serve_flags flags = {0};
     scoped(close_listeners) struct standalone_options options = {
-        .public.fd = -1, .internal.fd = -1, .api.fd = -1};
+        .public.fd = -1, .internal.fd = -1, .api.fd = -1, .tls.fd = -1, .metrics.fd = -1};
     if (!parse_flags(argc, argv, &flags, err) ||
         !listen_on(&options.public, "listen", flags.listen, err) ||
         !listen_on(&options.internal, "listen-internal", flags.listen_internal, err) ||
-        !listen_on(&options.api, "api", flags.api, err))
+        !listen_on(&options.api, "api", flags.api, err) ||
+        !listen_if_wanted(&options.tls, "listen-tls", flags.listen_tls, LISTEN_TLS, err) ||
+        !listen_if_wanted(&options.metrics, "metrics", flags.metrics, LISTEN_METRICS, err))
         return false;
     options.workers = (unsigned)flags.workers;
     signal(SIGPIPE, SIG_IGN);
     mask_signals(SIG_BLOCK);
 
-    const int listeners[] = {options.public.fd, options.internal.fd, options.api.fd};
+    int listeners[5] = {options.public.fd, options.internal.fd, options.api.fd};
+    size_t count = 3;
+    if (options.tls.fd >= 0)
+        listeners[count++] = options.tls.fd;
+    if (options.metrics.fd >= 0)
+        listeners[count++] = options.metrics.fd;
     options.keeper = keeper_start(
-        &(struct keeper_options){flags.data_dir, flags.pod_cidr, listeners, countof(listeners)},
-        err);
+        &(struct keeper_options){flags.data_dir, flags.pod_cidr, listeners, count}, err);
     if (!options.keeper)
         return false;
     raise_descriptor_limit();

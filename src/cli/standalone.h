@@ -16,6 +16,7 @@ struct listener {
 struct standalone_options {
     struct keeper *keeper;
     struct listener public, internal, api;
+    struct listener tls, metrics; /* fd is -1 for one that is off */
     unsigned workers;
 };
 

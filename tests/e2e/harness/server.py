@@ -29,6 +29,7 @@ class Knap:
         self.kubeconfig = self.data_dir / "kubeconfig"
         self.log_path = self.folder / "knap.log"
         self.port, self.internal_port, self.api_port = free_port(), free_port(), free_port()
+        self.tls_port, self.metrics_port = free_port(), free_port()
         self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
         self.process = self.api = None
 
@@ -36,6 +37,8 @@ class Knap:
         return [BINARY, "serve", "--data-dir", self.data_dir,
                 "--listen", f"127.0.0.1:{self.port}",
                 "--listen-internal", f"127.0.0.1:{self.internal_port}",
+                "--listen-tls", f"127.0.0.1:{self.tls_port}",
+                "--metrics", f"127.0.0.1:{self.metrics_port}",
                 "--api", f"127.0.0.1:{self.api_port}", *self.flags]
 
     def start(self):

@@ -1,0 +1,49 @@
+#include "gateway/gateway.h"
+#include "api/names.h"
+#include "autoscale/autoscale.h"
+#include "cli/standalone/parts.h"
+#include "node/keeper/keeper.h"
+#include "node/node.h"
+
+void standalone_set_wire(struct standalone *s, bool connected)
+{
+    pthread_mutex_lock(&s->wire_lock);
+    s->wire = connected ? WIRE_CONNECTED : WIRE_CUT;
+    pthread_cond_broadcast(&s->wire_changed);
+    pthread_mutex_unlock(&s->wire_lock);
+}
+
+static void on_waiting(void *arg, const char *ns, const char *revision, uint32_t pods)
+{
+    struct standalone *s = arg;
+    pthread_mutex_lock(&s->wire_lock);
+    while (s->wire == WIRE_PENDING) /* a request that came during start-up */
+        pthread_cond_wait(&s->wire_changed, &s->wire_lock);
+    if (s->wire == WIRE_CONNECTED) {
+        if (pods == 0)
+            node_wake(s->node, ns, child_name(revision, "-deployment").text);
+        autoscale_poke(s->autoscale, ns, revision);
+    }
+    pthread_mutex_unlock(&s->wire_lock);
+}
+
+bool standalone_start_gateway(struct standalone *s, const struct standalone_options *options,
+                              struct err *err)
+{
+    const struct keeper_info *host = keeper_info(options->keeper);
+    const struct address_text bridge = address_format_ip(&host->bridge);
+    const struct gateway_listener listeners[] = {
+        {.fd = options->public.fd},
+        {.fd = options->internal.fd, .internal = true},
+        {.fd = host->gateway_fd, .internal = true},
+    };
+    const struct gateway_options gateway = {
+        .listeners = listeners,
+        .listener_count = countof(listeners),
+        .workers = options->workers,
+        .internal_ip = bridge.text,
+        .hooks = {.on_waiting = on_waiting, .arg = s},
+    };
+    s->gateway = gateway_new(s->cluster, &gateway, err);
+    return s->gateway;
+}

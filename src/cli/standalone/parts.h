@@ -1,0 +1,39 @@
+/* parts.h: what the files of this folder share. Each starts one part, and passes on the hooks in
+ * which that part states what it needs of the others. */
+#pragma once
+
+#include <pthread.h>
+
+#include "cli/standalone.h"
+
+struct standalone {
+    struct keeper *keeper;
+    struct cluster *cluster;
+    struct image_store *images;
+    struct gateway *gateway;
+    struct node *node;
+    struct autoscale *autoscale;
+    struct serving *serving;
+    struct apiserver *apiserver;
+
+    /* Gateway and node call each other from their own threads. The gateway's side of that wire is
+     * guarded, so that it can be connected after both exist and cut before either goes. */
+    pthread_mutex_t wire_lock;
+    pthread_cond_t wire_changed;
+    enum {
+        WIRE_PENDING,
+        WIRE_CONNECTED,
+        WIRE_CUT
+    } wire;
+
+    void (*stopped)(void *);
+    void *stopped_arg;
+};
+
+typedef bool standalone_start_fn(struct standalone *s, const struct standalone_options *options,
+                                 struct err *err);
+
+standalone_start_fn standalone_start_gateway, standalone_start_node, standalone_start_serving,
+    standalone_start_api;
+
+void standalone_set_wire(struct standalone *s, bool connected);

@@ -1,0 +1,36 @@
+#include "serving/serving.h"
+#include "autoscale/autoscale.h"
+#include "cli/standalone/parts.h"
+#include "gateway/gateway.h"
+#include "node/node.h"
+
+static struct autoscale_demand read_demand(void *arg, const char *ns, const char *revision)
+{
+    struct standalone *s = arg;
+    struct gateway_demand seen = gateway_read_demand(s->gateway, ns, revision);
+    return (struct autoscale_demand){.requests = seen.requests,
+                                     .request_us = seen.request_us,
+                                     .open = seen.open,
+                                     .waiting = seen.waiting};
+}
+
+static bool read_usage(void *arg, const char *ns, const char *pod, struct autoscale_usage *usage)
+{
+    struct standalone *s = arg;
+    struct node_usage seen;
+    if (!node_pod_usage(s->node, ns, pod, &seen))
+        return false;
+    *usage = (struct autoscale_usage){.cpu_us = seen.cpu_us, .memory_bytes = seen.memory_bytes};
+    return true;
+}
+
+bool standalone_start_serving(struct standalone *s, const struct standalone_options *options,
+                              struct err *err)
+{
+    (void)err;
+    s->autoscale = autoscale_new(s->cluster, &(struct autoscale_hooks){read_demand, read_usage, s});
+    s->serving = serving_new(
+        s->cluster, &(struct serving_options){s->images, address_port(&options->public.address)});
+    standalone_set_wire(s, true);
+    return true;
+}
