@@ -13,6 +13,7 @@
 
 struct cluster;
 struct gateway;
+struct gateway_guest;
 
 struct gateway_hooks {
     /* Requests wait and no pod has a free slot. Called on any thread: at once for the first
@@ -33,6 +34,7 @@ struct gateway_options {
     unsigned workers;
     const char *internal_ip; /* where pods reach the gateway, for the status of Ingresses */
     struct gateway_hooks hooks;
+    const struct gateway_guest *guest; /* may be NULL; copied */
 };
 
 /* These three are for the control loop. Hooks may run before gateway_new returns. gateway_drain,

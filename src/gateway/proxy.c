@@ -51,12 +51,6 @@ static int64_t now_us(void)
     return clock_mono_ns() / 1000;
 }
 
-/* The least of two limits, where zero is none. */
-static uint32_t tighter(uint32_t a, uint32_t b)
-{
-    return a && b ? MIN(a, b) : a | b;
-}
-
 static const char *backend(const struct exchange *x)
 {
     return queue_name(x->route.queue);
@@ -85,8 +79,7 @@ static void finish(struct exchange *x)
     http_stream_close(x->app);
     http_stream_close(x->client);
     queue_leave(x->route.queue, &x->ticket, now_us());
-    for (size_t i = 0; i < ROUTE_STEPS; i++)
-        ingress_unref(x->route.via[i]);
+    route_unref(&x->route);
     list_remove(&x->deadline.link);
 
     if (proxy->spare_count == SPARE_MAX) {
@@ -106,17 +99,16 @@ static void finish(struct exchange *x)
         finish(x);                                        \
     } while (0)
 
-static struct http_pool *pool_of(const struct exchange *x)
+struct http_pool *proxy_pool(struct proxy *proxy, struct pod *pod, bool h2c)
 {
-    struct pod *pod = x->ticket.pod;
-    void **pool = &pod->pools[x->proxy->inbox->loop];
+    void **pool = &pod->pools[proxy->loop.number];
     if (!*pool) {
         struct http_pool_options options = {
             .address = pod->address,
-            .protocol = x->limits.h2c ? HTTP_PROTOCOL_2 : HTTP_PROTOCOL_1,
-            .idle_timeout_ms = x->limits.h2c ? 0 : POD_IDLE_MS,
+            .protocol = h2c ? HTTP_PROTOCOL_2 : HTTP_PROTOCOL_1,
+            .idle_timeout_ms = h2c ? 0 : POD_IDLE_MS,
         };
-        *pool = http_pool_new(x->proxy->http, &options);
+        *pool = http_pool_new(proxy->loop.http, &options);
     }
     return *pool;
 }
@@ -126,7 +118,8 @@ static void send_request(struct exchange *x)
     struct http_head head =
         forward_head(&x->proxy->forward, http_stream_head(x->client), &x->route,
                      http_stream_peer(x->client), http_stream_secure(x->client));
-    x->app = http_pool_request(pool_of(x), &head, x->bodiless, &app_events, x);
+    x->app = http_pool_request(proxy_pool(x->proxy, x->ticket.pod, x->limits.h2c), &head,
+                               x->bodiless, &app_events, x);
     if (x->bodiless)
         return;
     bool room = !x->replay.len || http_stream_send(x->app, buf_slice(&x->replay));
@@ -148,33 +141,25 @@ static void follow(struct exchange *x, enum queue_answer answer)
     case QUEUE_WAIT:
         http_stream_pause(x->client);
         break;
-    case QUEUE_FULL:
-        fail(x, 503, "QueueFull", "%d requests already wait for %s; try again later.", QUEUE_DEPTH,
-             backend(x));
-        break;
-    case QUEUE_MISSING:
-        fail(x, 404, "BackendMissing", "The route leads to %s, which does not exist.", backend(x));
-        break;
+    default: {
+        struct gateway_refusal refusal = refusal_of_queue(x->route.queue, &x->ticket, answer);
+        fail(x, refusal.status, refusal.reason, "%s", refusal.message);
+        free((char *)refusal.message);
+    }
     }
 }
 
-static void fail_to_start(struct exchange *x)
+static void on_arrived(struct ticket *ticket)
 {
-    struct slice cause = slice_trim(slice_of(x->ticket.message));
-    if (cause.len && cause.data[cause.len - 1] == '.')
-        cause.len--;
-    fail(x, 503, x->ticket.reason, "%s has no pod for this request: %.*s.", backend(x),
-         SLICE_ARG(cause));
+    follow(container_of(ticket, struct exchange, ticket),
+           ticket->pod ? QUEUE_BOUND : QUEUE_TURNED_AWAY);
 }
 
 void proxy_collect(struct proxy *proxy)
 {
     for (struct list *link; (link = inbox_take(proxy->inbox));) {
-        struct exchange *x = container_of(link, struct exchange, ticket.link);
-        if (x->ticket.pod)
-            send_request(x);
-        else
-            fail_to_start(x);
+        struct ticket *ticket = container_of(link, struct ticket, link);
+        ticket->arrived(ticket);
     }
 }
 
@@ -183,7 +168,7 @@ static void note_activity(struct exchange *x)
 {
     bool half_closed = x->tunnel && (x->request_ended || x->response_ended);
     deadline_set(&x->proxy->open, &x->deadline,
-                 tighter(x->limits.idle_s, half_closed ? HALF_CLOSED_IDLE_S : 0));
+                 queue_tighter(x->limits.idle_s, half_closed ? HALF_CLOSED_IDLE_S : 0));
 }
 
 static void note_end(struct exchange *x)
@@ -265,19 +250,19 @@ static void on_app_room(void *arg)
     http_stream_resume(x->client);
 }
 
-/* Keeps other requests off the pod for a moment. False if no pod is worth another try. */
-static bool report_refusal(struct exchange *x)
+bool proxy_report_refusal(struct proxy *proxy, struct queue *queue, struct pod *pod)
 {
-    enum queue_verdict verdict = queue_pod_refused(x->route.queue, x->ticket.pod, clock_mono_ms());
+    enum queue_verdict verdict = queue_pod_refused(queue, pod, clock_mono_ms());
     if (verdict == QUEUE_RETRY_AND_ROUSE)
-        chores_rouse(&x->proxy->chores, x->route.queue, x->ticket.pod);
+        chores_rouse(&proxy->chores, queue, pod);
     return verdict != QUEUE_GIVE_UP;
 }
 
 static bool may_resend(struct exchange *x, const struct http_failure *failure)
 {
     if (failure->error == HTTP_ERROR_CONNECT)
-        return report_refusal(x) && x->replayable && !x->perhaps_seen;
+        return proxy_report_refusal(x->proxy, x->route.queue, x->ticket.pod) && x->replayable &&
+               !x->perhaps_seen;
     bool harmless = failure->reused && http_method_idempotent(http_stream_head(x->client)->method);
     return x->replayable && (failure->unseen || harmless) && x->resends++ < RESEND_MAX;
 }
@@ -319,12 +304,6 @@ static const struct http_events app_events = {
     .on_error = on_app_error,
 };
 
-/* Until the response starts, all three timeouts run from the request's arrival. */
-static uint32_t answer_limit_s(const struct queue_limits *limits)
-{
-    return tighter(limits->timeout_s, tighter(limits->response_start_s, limits->idle_s));
-}
-
 static const char *describe_wait(const struct exchange *x)
 {
     if (x->app)
@@ -335,7 +314,7 @@ static const char *describe_wait(const struct exchange *x)
 static void on_expired(struct deadline *deadline)
 {
     struct exchange *x = container_of(deadline, struct exchange, deadline);
-    uint32_t limit_s = answer_limit_s(&x->limits);
+    uint32_t limit_s = queue_answer_limit_s(&x->limits);
     const char *reason = "IdleTimeout", *field = "idleTimeoutSeconds";
     if (limit_s == x->limits.timeout_s) {
         reason = "RequestTimeout";
@@ -372,16 +351,15 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         .client = client,
         .route = *route,
         .limits = queue_limits(route->queue),
-        .ticket = {.inbox = proxy->inbox},
+        .ticket = {.inbox = proxy->inbox, .arrived = on_arrived},
         .replay = x->replay,
         .replayable = true,
         .bodiless = end,
         .request_ended = end,
     };
-    for (size_t i = 0; i < ROUTE_STEPS && route->via[i]; i++)
-        ingress_ref(route->via[i]);
+    route_ref(route);
     deadline_add(&proxy->open, &x->deadline);
-    deadline_set(&proxy->open, &x->deadline, answer_limit_s(&x->limits));
+    deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->limits));
     http_stream_watch(client, &client_events, x);
     follow(x, queue_enter(route->queue, &x->ticket, now_us()));
 }
@@ -394,9 +372,10 @@ void proxy_close(struct proxy *proxy)
     chores_fini(&proxy->chores);
 }
 
-void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox)
+void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox,
+                const struct routes *routes)
 {
-    *proxy = (struct proxy){.http = http, .inbox = inbox};
+    *proxy = (struct proxy){.loop = {inbox->loop, loop, http}, .routes = routes, .inbox = inbox};
     deadlines_init(&proxy->open, loop, on_expired);
     chores_init(&proxy->chores, loop);
     list_init(&proxy->spares);

@@ -5,11 +5,11 @@
 #include "gateway/chores.h"
 #include "gateway/deadline.h"
 #include "gateway/forward.h"
-#include "http/loop.h"
-#include "http/stream.h"
+#include "gateway/guest.h"
 
 struct proxy {
-    struct http_loop *http;
+    struct gateway_loop loop;
+    const struct routes *routes;
     struct inbox *inbox;
     struct deadlines open; /* every request has one */
     struct chores chores;
@@ -19,7 +19,8 @@ struct proxy {
     bool closed;
 };
 
-void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox);
+void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox,
+                const struct routes *routes);
 void proxy_fini(struct proxy *proxy);
 
 /* Takes the stream, and references of its own to what `route` borrows. With `end` the request has
@@ -29,6 +30,12 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
 
 /* Carries on with the requests that have arrived in the inbox. */
 void proxy_collect(struct proxy *proxy);
+
+/* This loop's connections to a pod of which the caller holds a slot. */
+struct http_pool *proxy_pool(struct proxy *proxy, struct pod *pod, bool h2c);
+
+/* Keeps other requests off such a pod for a moment. False if no pod is worth another try. */
+bool proxy_report_refusal(struct proxy *proxy, struct queue *queue, struct pod *pod);
 
 /* Ends every open request, and refuses those that come later. */
 void proxy_close(struct proxy *proxy);

@@ -53,6 +53,19 @@ struct queue_limits {
     uint32_t timeout_s, response_start_s, idle_s; /* 0 is off */
 };
 
+/* The least of two limits, where zero is none. */
+static inline uint32_t queue_tighter(uint32_t a, uint32_t b)
+{
+    return a && b ? MIN(a, b) : a | b;
+}
+
+/* Until the response starts, all three timeouts run from the request's arrival. */
+static inline uint32_t queue_answer_limit_s(const struct queue_limits *limits)
+{
+    return queue_tighter(limits->timeout_s,
+                         queue_tighter(limits->response_start_s, limits->idle_s));
+}
+
 void queue_set_limits(struct queue *queue, struct queue_limits limits);
 struct queue_limits queue_limits(const struct queue *queue);
 
@@ -66,10 +79,11 @@ struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us);
 /* How many pods take requests. */
 uint32_t queue_ready_pods(struct queue *queue);
 
-/* A request's claim, from queue_enter to queue_leave. Set `inbox` and zero the rest. After
+/* A request's claim, from queue_enter to queue_leave. Set the first two, zero the rest. After
  * QUEUE_WAIT the ticket arrives in the inbox, with a pod or with the reason that there is none. */
 struct ticket {
     struct inbox *inbox;
+    void (*arrived)(struct ticket *); /* for the inbox's owner to call */
     struct list link;
     int64_t arrived_us;
     bool queued;  /* it has waited, so other threads may know of it */
@@ -86,6 +100,7 @@ enum queue_answer {
     QUEUE_WAIT_AND_REMIND, /* the same, and the caller must call queue_remind in QUEUE_NOTICE_MS */
     QUEUE_FULL,
     QUEUE_MISSING,
+    QUEUE_TURNED_AWAY, /* never returned: it stands for a ticket that arrived with no pod */
 };
 
 /* Whatever the answer, queue_leave must follow. It gives up the slot or the place in line. */

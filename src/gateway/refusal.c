@@ -8,6 +8,26 @@
 #include "base/log.h"
 #include "gateway/fields.h"
 
+struct gateway_refusal refusal_of_queue(const struct queue *queue, const struct ticket *ticket,
+                                        enum queue_answer answer)
+{
+    const char *name = queue_name(queue);
+    if (answer == QUEUE_FULL)
+        return (struct gateway_refusal){
+            503, "QueueFull",
+            xasprintf("%d requests already wait for %s; try again later.", QUEUE_DEPTH, name)};
+    if (answer == QUEUE_MISSING)
+        return (struct gateway_refusal){
+            404, "BackendMissing", xasprintf("The route leads to %s, which does not exist.", name)};
+
+    struct slice cause = slice_trim(slice_of(ticket->message));
+    if (cause.len && cause.data[cause.len - 1] == '.')
+        cause.len--;
+    return (struct gateway_refusal){
+        503, ticket->reason,
+        xasprintf("%s has no pod for this request: %.*s.", name, SLICE_ARG(cause))};
+}
+
 static bool is_grpc(const struct http_head *request)
 {
     struct slice type = http_fields_get(request->fields, SLICE("Content-Type"));

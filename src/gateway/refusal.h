@@ -1,7 +1,12 @@
 /* refusal.h: the gateway's own errors. */
 #pragma once
 
-#include "http/stream.h"
+#include "gateway/guest.h"
+#include "gateway/queue.h"
+
+/* Why a ticket gets no pod. The caller frees the message; the reason lasts until queue_leave. */
+struct gateway_refusal refusal_of_queue(const struct queue *queue, const struct ticket *ticket,
+                                        enum queue_answer answer);
 
 /* Answers with `reason` in Knap-Reason and the sentence as the body, and closes the stream. A gRPC
  * call gets the sentence as its status, since its client would show no body. */

@@ -45,6 +45,19 @@ struct route {
     bool https_only;
 };
 
+/* Keep what a route borrows beyond the current callback, and let it go. */
+static inline void route_ref(const struct route *route)
+{
+    for (size_t i = 0; i < ROUTE_STEPS && route->via[i]; i++)
+        ingress_ref(route->via[i]);
+}
+
+static inline void route_unref(const struct route *route)
+{
+    for (size_t i = 0; i < ROUTE_STEPS && route->via[i]; i++)
+        ingress_unref(route->via[i]);
+}
+
 enum routes_found {
     ROUTES_FOUND,
     ROUTES_NO_HOST,

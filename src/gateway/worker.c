@@ -36,8 +36,9 @@ struct worker {
     uv_idle_t local_wake; /* spares the system calls when a request hands on to its neighbour */
 
     struct http_loop *http;
-    const struct routes *routes;
     struct proxy proxy;
+    struct gateway_guest guest;
+    void *guest_state;
     struct stage stages[WORKER_STAGES];
 
     size_t listener_count;
@@ -72,8 +73,11 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     (void)head;
     struct listener *listener = arg;
     struct worker *worker = listener->worker;
+    if (listener->internal && worker->guest.offer &&
+        worker->guest.offer(worker->guest_state, stream, end))
+        return;
     struct route route;
-    if (front_admit(worker->routes, stream, listener->internal, &route))
+    if (front_admit(worker->proxy.routes, stream, listener->internal, &route))
         proxy_start(&worker->proxy, stream, end, &route);
 }
 
@@ -111,8 +115,9 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     uv_async_init(&worker->loop, &worker->remote_wake, on_remote_wake);
     uv_idle_init(&worker->loop, &worker->local_wake);
     worker->http = http_loop_new(&worker->loop);
-    worker->routes = routes;
-    proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox);
+    proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox, routes);
+    if (options->guest)
+        worker->guest = *options->guest;
 
     for (size_t i = 0; i < options->listener_count; i++) {
         if (!listen_on(worker, &options->listeners[i], groups[i], err)) {
@@ -128,6 +133,8 @@ static void *run_loop(void *arg)
 {
     struct worker *worker = arg;
     current = worker;
+    if (worker->guest.start)
+        worker->guest_state = worker->guest.start(worker->guest.arg, &worker->proxy.loop);
     uv_run(&worker->loop, UV_RUN_DEFAULT);
     current = NULL;
     return NULL;
@@ -156,6 +163,11 @@ void worker_post(struct worker *worker, void (*run)(void *arg), void *arg)
     mailbox_post(worker->mailbox, run, arg);
 }
 
+void gateway_loop_post(struct gateway_loop *loop, void (*run)(void *arg), void *arg)
+{
+    worker_post(container_of(loop, struct worker, proxy.loop), run, arg);
+}
+
 static void count_down(void *arg)
 {
     struct stage *stage = arg;
@@ -170,6 +182,10 @@ static void run_stage(void *arg)
     enum worker_stage which = stage - worker->stages;
     if (which == WORKER_CUT)
         proxy_close(&worker->proxy);
+    if (which == WORKER_DRAIN_INTERNAL && worker->guest.drain) {
+        stage->pending++;
+        worker->guest.drain(worker->guest_state, count_down, stage);
+    }
     for (size_t i = 0; which != WORKER_CUT && i < worker->listener_count; i++) {
         if (worker->listeners[i].internal == (which == WORKER_DRAIN_INTERNAL)) {
             stage->pending++;
@@ -189,6 +205,8 @@ void worker_wind_down(struct worker *worker, enum worker_stage stage, void (*don
 static void halt(void *arg)
 {
     struct worker *worker = arg;
+    if (worker->guest.stop)
+        worker->guest.stop(worker->guest_state);
     proxy_close(&worker->proxy);
     for (size_t i = 0; i < worker->listener_count; i++)
         http_server_free(take(worker->listeners[i].server));
@@ -197,10 +215,12 @@ static void halt(void *arg)
 
 void worker_halt(struct worker *worker)
 {
-    if (worker->started)
+    if (worker->started) {
         worker_post(worker, halt, worker);
-    else
+    } else {
+        worker->guest = (struct gateway_guest){0}; /* it was never started either */
         halt(worker);
+    }
     uv_sem_wait(&worker->halted);
 }
 
