@@ -21,6 +21,7 @@ struct config_autoscaler {
     double panic_window_percentage, panic_threshold_percentage;
     double max_scale_up_rate, max_scale_down_rate;
     int64_t stable_window_ms, grace_period_ms, retention_period_ms, scale_down_delay_ms;
+    int64_t least_stay_ms, longest_wait_ms; /* of services that take turns on a device */
     int32_t initial_scale, min_scale, max_scale, max_scale_limit;
     bool enable_scale_to_zero, allow_zero_initial_scale;
 };

@@ -68,6 +68,8 @@ static const struct setting autoscaler_settings[] = {
     {ROW("scale-to-zero-grace-period", DURATION, autoscaler.grace_period_ms, "30s"),
      .flags = SETTING_ABOVE_MIN},
     {ROW("scale-to-zero-pod-retention-period", DURATION, autoscaler.retention_period_ms, "0s")},
+    {ROW("least-stay", DURATION, autoscaler.least_stay_ms, "10s"), .max = 3600},
+    {ROW("longest-wait", DURATION, autoscaler.longest_wait_ms, "4m"), .min = 1, .max = 3600},
     {ROW("scale-down-delay", DURATION, autoscaler.scale_down_delay_ms, "0s"),
      .flags = SETTING_WHOLE_SECONDS},
     {ROW("initial-scale", INT, autoscaler.initial_scale, "1")},

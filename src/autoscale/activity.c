@@ -16,6 +16,7 @@ static void enter(struct activity *activity, enum activity_state state, int64_t 
         return;
     activity->state = state;
     activity->since_ms = now_ms;
+    activity->yielded = false;
     if (state == ACTIVITY_ACTIVE)
         activity->idle_since_ms = now_ms;
 }
@@ -84,9 +85,16 @@ static struct activity_plan wind_down(struct activity *activity, const struct sc
 
     set_serving(activity, scaling, false, now_ms);
     int64_t left_ms = release_ms(activity, scaling, input->reachable) - now_ms;
-    if (activity->state == ACTIVITY_TIMED_OUT || input->replicas == 0 || left_ms <= 0)
+    if (activity->state == ACTIVITY_TIMED_OUT || activity->yielded || input->replicas == 0 ||
+        left_ms <= 0)
         return (struct activity_plan){0};
     return (struct activity_plan){.replicas = 1, .again_ms = left_ms};
+}
+
+void activity_yield(struct activity *activity, int64_t now_ms)
+{
+    enter(activity, ACTIVITY_NO_TRAFFIC, now_ms);
+    activity->initialized = activity->yielded = true;
 }
 
 struct activity_plan activity_step(struct activity *activity, const struct scaling *scaling,

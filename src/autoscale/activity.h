@@ -16,6 +16,7 @@ struct activity {
     int64_t since_ms;
     bool initialized; /* the initial scale has been reached once */
     bool on_hold;     /* as of the last step */
+    bool yielded;     /* its last pod gave way, so nothing is retained */
 
     int64_t idle_since_ms;  /* the last request, or the last activation if that is later */
     bool serving;           /* the ServerlessService is in Serve mode */
@@ -45,6 +46,9 @@ static inline bool activity_is_inactive(const struct activity *activity)
 
 /* The ready pods that it takes to be initialised, and after that to be active. */
 int32_t activity_threshold(const struct scaling *scaling, bool initialized, bool reachable);
+
+/* Straight to NoTraffic. A pod that could give way has been ready, so that initialises too. */
+void activity_yield(struct activity *activity, int64_t now_ms);
 
 struct activity_plan activity_step(struct activity *activity, const struct scaling *scaling,
                                    const struct activity_input *input);

@@ -60,6 +60,12 @@ void autoscale_poke(struct autoscale *autoscale, const char *ns, const char *rev
     uv_async_send(&autoscale->poked);
 }
 
+void autoscale_yield(struct autoscale *autoscale, const char *ns, const char *revision,
+                     int32_t pods)
+{
+    pod_autoscalers_yield(autoscale->pod_autoscalers, ns, revision, pods);
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     struct autoscale *autoscale = handle->data;

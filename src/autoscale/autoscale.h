@@ -32,4 +32,10 @@ struct autoscale *autoscale_new(struct cluster *cluster, const struct autoscale_
 /* Requests wait for this revision: decide now, not at the next tick. Safe on any thread. */
 void autoscale_poke(struct autoscale *autoscale, const char *ns, const char *revision);
 
+/* A pod gave its device or memory to another service, and `pods` are left. The load so far asks for
+ * no more than those, or for one if requests are open; min-scale still holds. With none, the
+ * revision is asleep at once. Does nothing for the HPA class. */
+void autoscale_yield(struct autoscale *autoscale, const char *ns, const char *revision,
+                     int32_t pods);
+
 void autoscale_free(struct autoscale *autoscale);

@@ -1,51 +1,29 @@
-/* gauge.h: all that is known of one awake revision. It samples the gateway every second, decides
- * every other second, and asks for a pass when the outcome has changed. A sleeping revision has no
- * gauge. */
+/* gauge.h: the scaler of one awake revision, on the control loop. It reads the gateway every second
+ * and asks for a pass when the outcome has changed. A sleeping revision has no gauge. */
 #pragma once
 
-#include "autoscale/activity.h"
-#include "autoscale/autoscale.h"
-#include "autoscale/decider.h"
-#include "autoscale/window.h"
+#include "autoscale/scaler.h"
 #include "cluster/controller.h"
-
-/* What a pass learns from the objects. */
-struct gauge_setting {
-    struct scaling scaling;
-    int64_t container_concurrency;
-    int32_t ready;
-    bool reachable;
-};
 
 struct gauge {
     char *uid; /* of its PodAutoscaler */
-    struct activity activity;
-    struct decider decider;
+    struct scaler scaler;
 
     struct cluster *cluster;
     struct controller *controller;
     const struct autoscale_hooks *hooks;
     char *ns, *name;
-    struct gauge_setting setting;
     struct alarm *alarm;
-    unsigned ticks;
-
-    struct autoscale_demand sampled;
-    int64_t sampled_us;
-    uint64_t requests_seen;
-    int64_t used_until_ms;
-    struct window window;
-    double stable, panic; /* the two averages at the last decision */
 };
 
-/* For the object of the pass. */
-struct gauge *gauge_new(const struct pass *pass, const char *uid,
+/* For the PodAutoscaler of the pass. The caller then calls scaler_init. */
+struct gauge *gauge_new(const struct pass *pass, const json_t *pa,
                         const struct autoscale_hooks *hooks);
 /* Takes NULL. */
 void gauge_free(struct gauge *gauge);
 
-/* Takes in new settings and the requests of this moment, and keeps the gauge sampling. `poked`
- * counts as a request, even if that has ended. */
-void gauge_update(struct gauge *gauge, const struct gauge_setting *setting, bool poked);
+struct scaler_reading gauge_read(const struct gauge *gauge);
 
-bool gauge_has_headroom(const struct gauge *gauge);
+/* scaler_update, which also keeps the gauge ticking. */
+struct activity_plan gauge_update(struct gauge *gauge, const struct scaler_setting *setting,
+                                  bool poked);

@@ -42,7 +42,7 @@ struct subject {
     const char *key;
     struct conditions conditions;
     const json_t *deployment;
-    struct gauge_setting setting;
+    struct scaler_setting setting;
 };
 
 static void mark_state(const struct subject *subject, enum activity_state state)
@@ -96,8 +96,6 @@ static void report_scale(const struct subject *subject, int32_t desired)
     obj_set(subject->pa, "status.actualScale", json_integer(subject->setting.ready));
 }
 
-/* A new gauge takes its state from the status, but starts every clock anew. So a restart neither
- * wakes a revision nor cuts short its time awake. */
 static struct gauge *find_gauge(const struct subject *subject)
 {
     struct pod_autoscalers *all = subject->pass->context;
@@ -105,59 +103,26 @@ static struct gauge *find_gauge(const struct subject *subject)
     if (gauge && text_eq(gauge->uid, obj_uid(subject->pa)))
         return gauge;
     gauge_free(gauge);
-    gauge = gauge_new(subject->pass, obj_uid(subject->pa), all->hooks);
+    gauge = gauge_new(subject->pass, subject->pa, all->hooks);
     map_put(&all->gauges, subject->key, gauge);
-
-    int64_t now_ms = cluster_mono_ms(subject->pass->cluster);
-    gauge->activity = (struct activity){
-        .state = read_state(subject->pa),
-        .since_ms = now_ms,
-        .initialized = condition_is_true(subject->pa, INITIALIZED),
-        .idle_since_ms = now_ms,
-    };
-    if (gauge->activity.initialized && !activity_is_inactive(&gauge->activity))
-        decider_resume(&gauge->decider, deployment_replicas(subject->deployment), now_ms);
+    const struct scaler_reading reading = gauge_read(gauge);
+    scaler_init(&gauge->scaler, read_state(subject->pa),
+                condition_is_true(subject->pa, INITIALIZED), subject->setting.replicas, &reading);
     return gauge;
 }
 
-static struct activity_plan plan_replicas(const struct subject *subject, struct gauge *gauge)
-{
-    const struct gauge_setting *setting = &subject->setting;
-    const struct pass *pass = subject->pass;
-    int64_t now_ms = cluster_mono_ms(pass->cluster);
-
-    /* Traffic comes only once the initial pods are ready, and must still find them. */
-    int32_t initial = setting->scaling.initial_scale;
-    if (!gauge->activity.initialized && initial > 1 && setting->ready >= initial)
-        decider_hold(&gauge->decider, &setting->scaling, initial, now_ms);
-
-    struct activity_input input = {
-        .want = gauge->decider.want,
-        .replicas = deployment_replicas(subject->deployment),
-        .ready = setting->ready,
-        .reachable = setting->reachable,
-        .has_headroom = gauge_has_headroom(gauge),
-        .on_hold =
-            text_eq(obj_annotation(subject->pa, ANNOTATION_DEADLINE_START), DEADLINE_ON_HOLD),
-        .progress_deadline_ms =
-            config_progress_deadline_ms(pass->config, obj_annotations(subject->pa)),
-        .now_ms = now_ms,
-    };
-    return activity_step(&gauge->activity, &setting->scaling, &input);
-}
-
-static void note_decision(const struct subject *subject, const struct gauge *gauge, int32_t to)
+static void note_decision(const struct subject *subject, const struct scaler *scaler, int32_t to)
 {
     const struct scaling *scaling = &subject->setting.scaling;
-    int32_t from = deployment_replicas(subject->deployment);
+    int32_t from = subject->setting.replicas;
     if (from != to)
         log_note("autoscaler",
                  "%s: scaled from %d to %d pods (%d ready): %s averages %.1f, lately %.1f%s, for a "
                  "target of %g a pod; the load asks for %d",
                  subject->key, from, to, subject->setting.ready,
-                 scaling->metric == SCALING_RPS ? "rps" : "concurrency", gauge->stable,
-                 gauge->panic, gauge->decider.panicking ? " (panic)" : "", scaling->target,
-                 gauge->decider.want);
+                 scaling->metric == SCALING_RPS ? "rps" : "concurrency", scaler->stable,
+                 scaler->panic, scaler->decider.panicking ? " (panic)" : "", scaling->target,
+                 scaler->decider.want);
 }
 
 static bool reconcile_kpa(const struct subject *subject, bool poked, struct err *err)
@@ -166,15 +131,13 @@ static bool reconcile_kpa(const struct subject *subject, bool poked, struct err 
     struct pod_autoscalers *all = pass->context;
     const struct scaling *scaling = &subject->setting.scaling;
     struct gauge *gauge = find_gauge(subject);
-    gauge_update(gauge, &subject->setting, poked);
-    struct activity_plan plan = plan_replicas(subject, gauge);
+    struct activity_plan plan = gauge_update(gauge, &subject->setting, poked);
     if (!deployment_scale(pass->cluster, subject->deployment, plan.replicas, err))
         return false;
-    note_decision(subject, gauge, plan.replicas);
+    note_decision(subject, &gauge->scaler, plan.replicas);
 
-    struct activity activity = gauge->activity;
-    /* Until the last pod is gone, requests may reach it without waiting, and so without a poke. */
-    if (plan.replicas == 0 && subject->setting.ready == 0)
+    struct activity activity = gauge->scaler.activity;
+    if (scaler_asleep(&gauge->scaler, &plan))
         gauge_free(map_remove(&all->gauges, subject->key));
     if (plan.again_ms)
         pass_requeue_after(pass, plan.again_ms);
@@ -194,13 +157,13 @@ static bool reconcile_kpa(const struct subject *subject, bool poked, struct err 
 static bool reconcile_hpa(const struct subject *subject, struct err *err)
 {
     struct pass *pass = subject->pass;
-    const struct gauge_setting *setting = &subject->setting;
+    const struct scaler_setting *setting = &subject->setting;
     json_auto_t *hpa =
         apply(subject, KIND_HORIZONTAL_POD_AUTOSCALER,
               children_horizontal_autoscaler(subject->pa, &setting->scaling, setting->reachable),
               ACTIVE, err);
     /* A HorizontalPodAutoscaler leaves a Deployment without replicas alone. */
-    int32_t replicas = MAX(deployment_replicas(subject->deployment), 1);
+    int32_t replicas = MAX(subject->setting.replicas, 1);
     if (!hpa || !deployment_scale(pass->cluster, subject->deployment, replicas, err))
         return false;
 
@@ -226,8 +189,13 @@ static bool reconcile(struct pass *pass, json_t *pa, struct err *err)
         .conditions = {pa, dependents, pass->now_ms},
         .deployment = deployment,
         .setting = {.container_concurrency = obj_int(pa, "spec.containerConcurrency", 0),
+                    .progress_deadline_ms =
+                        config_progress_deadline_ms(pass->config, obj_annotations(pa)),
+                    .replicas = deployment_replicas(deployment),
                     .ready = deployment_ready(deployment),
-                    .reachable = !text_eq(obj_str(pa, "spec.reachability"), "Unreachable")},
+                    .reachable = !text_eq(obj_str(pa, "spec.reachability"), "Unreachable"),
+                    .on_hold =
+                        text_eq(obj_annotation(pa, ANNOTATION_DEADLINE_START), DEADLINE_ON_HOLD)},
     };
     struct scaling *scaling = &subject.setting.scaling;
     scaling_parse(pass->config, obj_annotations(pa), subject.setting.container_concurrency, scaling,
@@ -296,5 +264,18 @@ void pod_autoscalers_poke(struct pod_autoscalers *all, const char *ns, const cha
 {
     scoped(free_drop) char *key = xasprintf("%s/%s", ns, name);
     map_put(&all->poked, key, all);
+    controller_enqueue_first(all->controller, ns, name);
+}
+
+void pod_autoscalers_yield(struct pod_autoscalers *all, const char *ns, const char *name,
+                           int32_t pods)
+{
+    scoped(free_drop) char *key = xasprintf("%s/%s", ns, name);
+    struct gauge *gauge = map_get(&all->gauges, key);
+    if (!gauge)
+        return;
+    const struct scaler_reading reading = gauge_read(gauge);
+    scaler_yield(&gauge->scaler, pods, &reading);
+    map_remove(&all->poked, key); /* whoever poked is in the reading, or has been served */
     controller_enqueue_first(all->controller, ns, name);
 }

@@ -9,3 +9,5 @@ void pod_autoscalers_free(struct pod_autoscalers *all);
 
 /* A request has waited for this revision. */
 void pod_autoscalers_poke(struct pod_autoscalers *all, const char *ns, const char *name);
+void pod_autoscalers_yield(struct pod_autoscalers *all, const char *ns, const char *name,
+                           int32_t pods);
