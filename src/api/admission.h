@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/admit.h"
+#include "api/config_eventing.h"
 #include "api/keys.h"
 #include "api/names.h"
 #include "api/object.h"
@@ -95,6 +96,19 @@ const char *absolute_path_fault(const char *path);
 void default_revision_spec(struct admission *admission, const char *path);
 void check_revision_spec(const struct spot *spec);
 
+/* admit_duck.c: the shapes that Eventing's kinds share. Each lets an absent value pass. The
+ * defaults give a reference the namespace of the object. */
+void default_destination(struct admission *admission, json_t *destination);
+void default_delivery(struct admission *admission, json_t *delivery);
+void check_kreference(const struct spot *up, const char *field);
+void check_destination(const struct spot *up, const char *field);
+void check_delivery(const struct spot *up, const char *field);
+void check_filters(const struct spot *spec); /* its `filter` and `filters` */
+/* Refuses the field, if it is there, while the flag is off and the spec changes. */
+void check_eventing_gate(const struct spot *spot, const char *field, enum eventing_feature feature);
+/* Records the user in the annotations GROUP/creator and GROUP/lastModifier. */
+void default_authors(struct admission *admission);
+
 /* The hooks of the kind table. */
 typedef void admission_hook(struct admission *admission);
 
@@ -104,7 +118,8 @@ admission_hook namespace_defaults, pod_defaults, pod_validate, core_service_defa
     volume_defaults, volume_validate, deployment_defaults, deployment_validate, hpa_defaults,
     hpa_validate;
 /* admit_data.c */
-admission_hook config_map_validate, secret_defaults, secret_validate, knative_serving_validate;
+admission_hook config_map_validate, secret_defaults, secret_validate, knative_serving_validate,
+    knative_eventing_validate;
 /* admit_rbac.c */
 admission_hook role_validate, binding_defaults, binding_validate;
 /* admit_serving.c */
@@ -114,3 +129,17 @@ admission_hook service_defaults, service_validate, configuration_defaults, confi
 /* admit_internal.c */
 admission_hook ingress_defaults, ingress_validate, serverless_service_validate,
     certificate_validate, domain_claim_validate, image_validate;
+/* admit_eventing.c */
+admission_hook broker_defaults, broker_validate, trigger_defaults, trigger_validate,
+    event_type_defaults, event_type_validate;
+/* admit_messaging.c */
+admission_hook channel_defaults, channel_validate, in_memory_channel_defaults,
+    in_memory_channel_validate, subscription_defaults, subscription_validate, sequence_defaults,
+    sequence_validate, parallel_defaults, parallel_validate;
+/* admit_sources.c */
+admission_hook ping_source_defaults, ping_source_validate, api_server_source_defaults,
+    api_server_source_validate, sink_binding_defaults, sink_binding_validate,
+    container_source_defaults, container_source_validate, kafka_source_defaults,
+    kafka_source_validate, kafka_sink_defaults, kafka_sink_validate;
+
+const struct config_eventing *eventing_of(const struct admission *admission);

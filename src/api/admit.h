@@ -40,6 +40,11 @@ bool admit(const struct admit_request *request, struct err *err);
 void admit_defaults(const struct kind *kind, json_t *object, const json_t *old,
                     const struct config *config);
 
+/* Checks `filter` and `filters` of a spec, with err->path relative to it. Their grammar is not this
+ * folder's, so the program names the function once, before its first admit(). */
+typedef bool admit_filter_check_fn(const json_t *spec, struct err *err);
+void admit_set_filter_check(admit_filter_check_fn *check);
+
 /* The container of a revision's pod spec that takes requests: the only one, or the one with a
  * port. Borrowed; NULL if there is none. */
 json_t *serving_container(const json_t *pod_spec);

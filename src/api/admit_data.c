@@ -3,6 +3,8 @@
 
 #include "api/admission.h"
 #include "api/config_maps.h"
+#include "api/eventing_keys.h"
+#include "api/upstream.h"
 #include "base/alloc.h"
 #include "base/encode.h"
 
@@ -44,6 +46,18 @@ static void check_config(const struct spot *data, const char *name)
     if (unread)
         caution(data->admission,
                 "%s keeps its default: the value must be enabled, allowed or disabled", unread);
+}
+
+static void check_eventing_config(const struct spot *data, const char *name)
+{
+    scoped(config_eventing_fini) struct config_eventing trial = {0};
+    scoped(err_fini) struct err faults = {0};
+    config_eventing_apply(&trial, name, data->json, &faults);
+    refuse_all(data, &faults);
+    const char *flag =
+        text_eq(name, "config-features") ? config_eventing_unsupported(data->json) : NULL;
+    if (flag)
+        caution(data->admission, "%s has no effect: knap does not have that feature", flag);
 }
 
 static uint32_t crc32_add(uint32_t crc, struct slice bytes)
@@ -94,6 +108,9 @@ void config_map_validate(struct admission *a)
     if (text_eq(obj_namespace(a->object), SYSTEM_NAMESPACE)) {
         check_config(&data, obj_name(a->object));
         check_example(&data);
+    } else if (text_eq(obj_namespace(a->object), EVENTING_NAMESPACE)) {
+        check_eventing_config(&data, obj_name(a->object));
+        check_example(&data);
     }
 }
 
@@ -141,22 +158,32 @@ void secret_validate(struct admission *a)
     }
 }
 
-void knative_serving_validate(struct admission *a)
+static void check_operator_config(struct admission *a,
+                                  void (*check)(const struct spot *data, const char *name))
 {
     struct spot maps = spot_at(&a->root, "spec.config");
     if (json_object_size(obj_get(a->object, "spec")) > (maps.json ? 1 : 0))
-        caution(a, "Knative Serving is built into knap: of a KnativeServing, only spec.config has "
-                   "an effect");
+        caution(a, "Knative %s is built into knap: of a %s, only spec.config has an effect",
+                a->request->kind->name + strlen("Knative"), a->request->kind->name);
     obj_each_key(key, maps.json) {
         struct spot data = spot_key(&maps, key);
-        scoped(free_drop) char *name =
-            xasprintf("%s%s", text_has_prefix(key, "config-") ? "" : "config-", key);
+        scoped(free_drop) char *name = operator_config_map_name(key);
         obj_each_key(setting, data.json) {
             if (name_fault_data_key(setting))
                 refuse(&data, setting, "invalid key: %s", name_fault_data_key(setting));
             if (!json_is_string(json_object_get(data.json, setting)))
                 refuse(&data, setting, "must be a string: put the value in quotes");
         }
-        check_config(&data, name);
+        check(&data, name);
     }
+}
+
+void knative_serving_validate(struct admission *a)
+{
+    check_operator_config(a, check_config);
+}
+
+void knative_eventing_validate(struct admission *a)
+{
+    check_operator_config(a, check_eventing_config);
 }

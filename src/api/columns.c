@@ -2,29 +2,9 @@
 
 #include <inttypes.h>
 
-#include "api/condition.h"
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/text.h"
-
-#define TEXT(name_, path_, ...)                                         \
-    {                                                                   \
-        .name = (name_), .type = "string", .path = (path_), __VA_ARGS__ \
-    }
-#define NUMBER(name_, path_, ...)                                        \
-    {                                                                    \
-        .name = (name_), .type = "integer", .path = (path_), __VA_ARGS__ \
-    }
-#define COMPUTED(name_, cell_, ...) TEXT(name_, NULL, .cell = (cell_), __VA_ARGS__)
-#define AGE                                                                 \
-    {                                                                       \
-        .name = "Age", .type = "date", .path = "metadata.creationTimestamp" \
-    }
-#define READY TEXT("Ready", "status", .condition = CONDITION_READY)
-#define REASON TEXT("Reason", "reason", .condition = CONDITION_READY)
-
-/* Defines a cell function; few need the time. */
-#define CELL(name) static json_t *name(const json_t *object, __attribute__((unused)) int64_t now_ms)
 
 static json_t *or_none(const char *text)
 {
@@ -511,8 +491,7 @@ const struct column serverless_service_columns[] = {
 
 const struct column image_columns[] = {TEXT("Image", "spec.image"), {0}};
 
-const struct column knative_serving_columns[] = {
-    TEXT("Version", "status.version"), READY, REASON, {0}};
+const struct column operator_columns[] = {TEXT("Version", "status.version"), READY, REASON, {0}};
 
 const struct column replica_set_columns[] = {
     NUMBER("Desired", "spec.replicas"),
@@ -522,10 +501,10 @@ const struct column replica_set_columns[] = {
     {0},
 };
 
-const struct column subscription_columns[] = {TEXT("Package", "spec.name"),
-                                              TEXT("Source", "spec.source"),
-                                              TEXT("Channel", "spec.channel"),
-                                              {0}};
+const struct column olm_subscription_columns[] = {TEXT("Package", "spec.name"),
+                                                  TEXT("Source", "spec.source"),
+                                                  TEXT("Channel", "spec.channel"),
+                                                  {0}};
 
 const struct column service_version_columns[] = {
     TEXT("Display", "spec.displayName"),

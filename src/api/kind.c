@@ -9,12 +9,10 @@
 #define RBAC                                                                              \
     GROUP(RBAC_GROUP, "v1"), .short_names = none, .categories = none, .selectable = none, \
                              .name_rule = NAME_PATH_SEGMENT
-#define CUSTOM(group_, version_, ...) \
-    GROUP(group_, version_), .custom = true, .categories = WORDS(__VA_ARGS__), .selectable = none
 #define SERVING(version_) CUSTOM("serving.knative.dev", version_, "all", "knative", "serving")
 #define INTERNAL(area) CUSTOM(area ".internal.knative.dev", "v1alpha1", "knative-internal", area)
 
-static const struct kind kinds[KIND_FIRST_STORED] = {
+static const struct kind kinds[KIND_FIRST_EVENTING] = {
     {
         .id = KIND_NAMESPACE,
         CORE,
@@ -348,7 +346,6 @@ static const struct kind kinds[KIND_FIRST_STORED] = {
         .short_names = WORDS("kcert"),
         .namespaced = true,
         .has_status = true,
-        .no_effect = NO_EFFECT("Certificate", "no certificate is issued"),
         .schema = certificate_schema,
         .columns = ready_columns,
         .validate = certificate_validate,
@@ -386,7 +383,7 @@ static const struct kind kinds[KIND_FIRST_STORED] = {
         .namespaced = true,
         .has_status = true,
         .schema = knative_serving_schema,
-        .columns = knative_serving_columns,
+        .columns = operator_columns,
         .validate = knative_serving_validate,
     },
 };
@@ -394,8 +391,9 @@ static const struct kind kinds[KIND_FIRST_STORED] = {
 const struct kind *kind_get(enum kind_id id)
 {
     assert(id < KIND_COUNT);
-    const struct kind *kind =
-        id < KIND_FIRST_STORED ? &kinds[id] : &stored_kinds[id - KIND_FIRST_STORED];
+    const struct kind *kind = id < KIND_FIRST_EVENTING ? &kinds[id]
+                              : id < KIND_FIRST_STORED ? &eventing_kinds[id - KIND_FIRST_EVENTING]
+                                                       : &stored_kinds[id - KIND_FIRST_STORED];
     assert(kind->id == id);
     return kind;
 }

@@ -231,7 +231,7 @@ const struct kind stored_kinds[KIND_COUNT - KIND_FIRST_STORED] = {
         .has_status = true,
         .custom = true,
         .schema = any_spec_and_status_schema,
-        .columns = subscription_columns,
+        .columns = olm_subscription_columns,
     },
     {
         .id = KIND_OLM_SERVICE_VERSION,

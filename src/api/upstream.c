@@ -1,6 +1,7 @@
 #include "api/upstream.h"
 
 #include "api/admission.h"
+#include "base/alloc.h"
 
 #define EVENTING "knative.dev/eventing/cmd/"
 
@@ -91,4 +92,10 @@ const char *upstream_no_effect(const json_t *object, const struct kind *kind)
     if (!kind->no_effect)
         return NULL;
     return upstream_notice(labelled_part(object)) ?: kind->no_effect;
+}
+
+char *operator_config_map_name(const char *key)
+{
+    bool whole = text_has_prefix(key, "config-") || text_eq(key, "default-ch-webhook");
+    return xasprintf("%s%s", whole ? "" : "config-", key);
 }

@@ -27,3 +27,6 @@ const char *upstream_notice(enum upstream_part part);
 
 /* Why storing this object has no effect, as a sentence; NULL if knap acts on it. */
 const char *upstream_no_effect(const json_t *object, const struct kind *kind);
+
+/* The ConfigMap that a key of the operator's spec.config stands for. The caller frees it. */
+char *operator_config_map_name(const char *key);

@@ -51,6 +51,8 @@ struct cluster {
     struct list controllers;
     struct list alarms;   /* those that are armed */
     int64_t set_clock_ms; /* 0: real time */
+    cluster_mutate_fn *mutate;
+    void *mutate_arg;
 };
 
 /* Reads the configuration, so the backend must answer `scan` already. */
@@ -59,6 +61,8 @@ void cluster_fini(struct cluster *cluster);
 
 /* The backend's reads show this change now. References both trees, which nobody edits later. */
 void cluster_publish(struct cluster *cluster, enum kind_id kind, json_t *before, json_t *after);
+
+void cluster_mutate(struct cluster *cluster, enum kind_id kind, json_t *object);
 
 /* "ns/name", or "/name" for a cluster-scoped kind. The caller frees it. */
 char *cluster_key(enum kind_id kind, const char *ns, const char *name);

@@ -2,6 +2,7 @@
 #include "api/admit.h"
 #include "api/object.h"
 #include "base/text.h"
+#include "cluster/backend.h"
 #include "cluster/visit.h"
 
 #define LABELS "metadata.labels."
@@ -35,6 +36,7 @@ static json_t *merge(const struct pass *pass, enum kind_id kind, const json_t *h
     }
     for (; keep && *keep; keep++)
         keep_field(next, have, *keep);
+    cluster_mutate(pass->cluster, kind, next);
     admit_defaults(kind_get(kind), next, have, pass->config);
     return next;
 }

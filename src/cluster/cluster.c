@@ -62,6 +62,18 @@ void cluster_publish(struct cluster *cluster, enum kind_id kind, json_t *before,
     feed_post(cluster->feed, kind, before, after);
 }
 
+void cluster_set_mutator(struct cluster *cluster, cluster_mutate_fn *mutate, void *arg)
+{
+    cluster->mutate = mutate;
+    cluster->mutate_arg = arg;
+}
+
+void cluster_mutate(struct cluster *cluster, enum kind_id kind, json_t *object)
+{
+    if (cluster->mutate)
+        cluster->mutate(cluster->mutate_arg, kind, object);
+}
+
 char *cluster_key(enum kind_id kind, const char *ns, const char *name)
 {
     return xasprintf("%s/%s", ns && kind_get(kind)->namespaced ? ns : "", name ?: "");

@@ -136,3 +136,8 @@ bool cluster_remove(struct cluster *cluster, enum kind_id kind, const char *ns, 
 struct cluster_sync *cluster_sync(struct cluster *cluster,
                                   void (*done)(void *arg, const struct err *err), void *arg);
 void cluster_sync_cancel(struct cluster_sync *sync);
+
+/* Edits the object of a create or an update before it is admitted, as a mutating webhook does, and
+ * so also what pass_apply_child compares. It may read the cluster. NULL removes it. */
+typedef void cluster_mutate_fn(void *arg, enum kind_id kind, json_t *object);
+void cluster_set_mutator(struct cluster *cluster, cluster_mutate_fn *mutate, void *arg);

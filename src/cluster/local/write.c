@@ -98,6 +98,8 @@ static bool admit_edit(const struct edit *edit, bool status, struct err *err)
         .status = status,
         .warnings = edit->options->warnings,
     };
+    if (!status)
+        cluster_mutate(&edit->local->cluster, edit->kind->id, edit->next);
     err_fini(err);
     return admit(&request, err) &&
            (!edit->options->permit ||

@@ -1,0 +1,156 @@
+/* The rows of Knative Eventing's kinds. */
+#include "api/columns.h"
+#include "api/kind_rows.h"
+#include "api/schema_tables.h"
+
+#define AREA(area, version_, ...)                                                 \
+    CUSTOM(area ".knative.dev", version_, "all", "knative", area, ##__VA_ARGS__), \
+        .namespaced = true, .has_status = true
+#define HOOKS(stem) \
+    .schema = stem##_schema, .set_defaults = stem##_defaults, .validate = stem##_validate
+
+const struct kind eventing_kinds[KIND_FIRST_STORED - KIND_FIRST_EVENTING] = {
+    {
+        .id = KIND_BROKER,
+        AREA("eventing", "v1"),
+        NAMES("Broker", "broker", "brokers"),
+        .description = "Takes events at one URL, stores them, and hands them to its Triggers.",
+        .short_names = none,
+        .columns = broker_columns,
+        HOOKS(broker),
+    },
+    {
+        .id = KIND_TRIGGER,
+        AREA("eventing", "v1"),
+        NAMES("Trigger", "trigger", "triggers"),
+        .description = "Delivers those of a Broker's events that pass a filter to a subscriber.",
+        .short_names = none,
+        .columns = trigger_columns,
+        HOOKS(trigger),
+    },
+    {
+        .id = KIND_EVENT_TYPE,
+        AREA("eventing", "v1beta2"),
+        NAMES("EventType", "eventtype", "eventtypes"),
+        .description = "An entry in the catalogue of events that can be subscribed to.",
+        .short_names = none,
+        .columns = event_type_columns,
+        HOOKS(event_type),
+    },
+    {
+        .id = KIND_CHANNEL,
+        AREA("messaging", "v1", "channel"),
+        NAMES("Channel", "channel", "channels"),
+        .description = "Takes events at one URL and hands each to all its Subscriptions.",
+        .short_names = WORDS("ch"),
+        .columns = addressable_columns,
+        HOOKS(channel),
+    },
+    {
+        .id = KIND_IN_MEMORY_CHANNEL,
+        AREA("messaging", "v1", "channel"),
+        NAMES("InMemoryChannel", "inmemorychannel", "inmemorychannels"),
+        .description =
+            "What stands behind a Channel. Despite its name, it stores its events on disk.",
+        .short_names = WORDS("imc"),
+        .columns = addressable_columns,
+        HOOKS(in_memory_channel),
+    },
+    {
+        .id = KIND_SUBSCRIPTION,
+        AREA("messaging", "v1"),
+        NAMES("Subscription", "subscription", "subscriptions"),
+        .description = "Delivers a channel's events to a subscriber, and its replies onward.",
+        .short_names = WORDS("sub"),
+        .columns = subscription_columns,
+        HOOKS(subscription),
+    },
+    {
+        .id = KIND_SEQUENCE,
+        AREA("flows", "v1"),
+        NAMES("Sequence", "sequence", "sequences"),
+        .description =
+            "Passes an event through steps, each of which gets the reply of the one before.",
+        .short_names = none,
+        .columns = addressable_columns,
+        HOOKS(sequence),
+    },
+    {
+        .id = KIND_PARALLEL,
+        AREA("flows", "v1"),
+        NAMES("Parallel", "parallel", "parallels"),
+        .description = "Passes an event to several branches, each with a filter and a subscriber.",
+        .short_names = none,
+        .columns = addressable_columns,
+        HOOKS(parallel),
+    },
+    {
+        .id = KIND_PING_SOURCE,
+        AREA("sources", "v1"),
+        NAMES("PingSource", "pingsource", "pingsources"),
+        .description = "Sends a fixed event on a cron schedule.",
+        .short_names = none,
+        .columns = ping_source_columns,
+        HOOKS(ping_source),
+    },
+    {
+        .id = KIND_API_SERVER_SOURCE,
+        AREA("sources", "v1"),
+        NAMES("ApiServerSource", "apiserversource", "apiserversources"),
+        .description = "Sends an event for each change to objects of the API.",
+        .short_names = none,
+        .columns = source_columns,
+        HOOKS(api_server_source),
+    },
+    {
+        .id = KIND_SINK_BINDING,
+        AREA("sources", "v1", "bindings"),
+        NAMES("SinkBinding", "sinkbinding", "sinkbindings"),
+        .description = "Puts the URL of a sink into the environment of a workload.",
+        .short_names = none,
+        .columns = source_columns,
+        HOOKS(sink_binding),
+    },
+    {
+        .id = KIND_CONTAINER_SOURCE,
+        AREA("sources", "v1"),
+        NAMES("ContainerSource", "containersource", "containersources"),
+        .description = "Runs containers that send events to a sink.",
+        .short_names = none,
+        .columns = source_columns,
+        HOOKS(container_source),
+    },
+    {
+        .id = KIND_KAFKA_SOURCE,
+        AREA("sources", "v1beta1"),
+        NAMES("KafkaSource", "kafkasource", "kafkasources"),
+        .description = "Sends the records of Kafka topics as events.",
+        .short_names = none,
+        .columns = kafka_source_columns,
+        HOOKS(kafka_source),
+    },
+    {
+        .id = KIND_KAFKA_SINK,
+        AREA("eventing", "v1alpha1"),
+        NAMES("KafkaSink", "kafkasink", "kafkasinks"),
+        .description = "Takes events at a URL and writes them to a Kafka topic.",
+        .short_names = none,
+        .columns = addressable_columns,
+        HOOKS(kafka_sink),
+    },
+    {
+        .id = KIND_KNATIVE_EVENTING,
+        GROUP("operator.knative.dev", "v1beta1"),
+        .custom = true,
+        NAMES("KnativeEventing", "knativeeventing", "knativeeventings"),
+        .description = "Sets Eventing's ConfigMaps, as Knative's operator does.",
+        .short_names = none,
+        .categories = none,
+        .selectable = none,
+        .namespaced = true,
+        .has_status = true,
+        .schema = knative_eventing_schema,
+        .columns = operator_columns,
+        .validate = knative_eventing_validate,
+    },
+};
