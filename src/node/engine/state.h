@@ -7,12 +7,12 @@
 #pragma once
 
 #include "base/delay.h"
+#include "base/loop_thread.h"
 #include "base/random.h"
 #include "node/engine/engine.h"
 #include "node/engine/prober.h"
 #include "node/engine/pull.h"
 #include "node/log/archive.h"
-#include "node/loop_thread.h"
 #include "node/spec/plan.h"
 
 struct engine {

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,8 +36,10 @@ static bool become_crun(const char *const *args, struct err *err)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    /* Not signal(), which refuses the two that glibc keeps and its posix_spawn leaves ignored. */
+    static const uint64_t default_action[4];
     for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
     execve(CRUN, (char *const *)args, (char *[]){NULL});
     return err_errno(err, "cannot run crun");
 }

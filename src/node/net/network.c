@@ -1,8 +1,8 @@
 #include "node/net/network.h"
 
 #include "base/alloc.h"
+#include "base/loop_thread.h"
 #include "node/keeper/keeper.h"
-#include "node/loop_thread.h"
 #include "node/net/dns.h"
 #include "node/net/relay.h"
 #include "node/net/resolv.h"

@@ -1,4 +1,4 @@
-#include "node/loop_thread.h"
+#include "base/loop_thread.h"
 
 #include <assert.h>
 #include <string.h>
