@@ -100,6 +100,11 @@ void node_wake(struct node *node, const char *ns, const char *deployment)
     engine_wake(node->engine, ns, deployment);
 }
 
+void node_reconsider(struct node *node)
+{
+    engine_reconsider(node->engine);
+}
+
 void node_prune_layers(struct node *node)
 {
     engine_prune_layers(node->engine);

@@ -48,6 +48,10 @@ void node_free(struct node *node);
  * some seconds. A Deployment that the node does not know yet is woken as soon as it does. */
 void node_wake(struct node *node, const char *ns, const char *deployment);
 
+/* Safe on any thread until node_free. A pod has become idle, or requests wait at a revision that
+ * has pods. Costs one atomic load unless some pod waits for room. */
+void node_reconsider(struct node *node);
+
 /* Frees the unpacked layers of images that have been removed. This also happens at each start. */
 void node_prune_layers(struct node *node);
 

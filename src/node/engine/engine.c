@@ -1,3 +1,5 @@
+#include <stdatomic.h>
+
 #include "base/alloc.h"
 #include "cluster/token.h"
 #include "node/engine/state.h"
@@ -85,6 +87,19 @@ void engine_wake(struct engine *engine, const char *ns, const char *deployment)
 {
     ask(engine,
         (struct message){.handle = handle_wake, .ns = xstrdup(ns), .name = xstrdup(deployment)});
+}
+
+static void handle_reconsider(struct message *m)
+{
+    m->engine->room_changed = true;
+    delay_start(m->engine->pass_timer, 0);
+}
+
+/* The pass that follows sets the flag again, so a flood of calls makes one message. */
+void engine_reconsider(struct engine *engine)
+{
+    if (engine->contended && atomic_exchange(&engine->contended, false))
+        ask(engine, (struct message){.handle = handle_reconsider});
 }
 
 static void handle_stop_pod(struct message *m)

@@ -53,6 +53,9 @@ void engine_set(struct engine *engine, enum workload_kind kind, const char *ns, 
 /* As node_wake. */
 void engine_wake(struct engine *engine, const char *ns, const char *deployment);
 
+/* As node_reconsider. */
+void engine_reconsider(struct engine *engine);
+
 /* Stops a pod gracefully. A Deployment gets another in its place. */
 void engine_stop_pod(struct engine *engine, const char *uid);
 

@@ -28,11 +28,12 @@ struct engine {
     struct drain_door *door;
     struct log_archive log_archive;
 
-    struct map workloads; /* by "kind/ns/name" */
-    struct map pods;      /* by UID */
-    json_t *committed;    /* the sum of the scheduled pods' requests */
-    unsigned starting;    /* containers that are launched and have not been ready yet */
-    bool room_changed;    /* an unscheduled pod may fit now */
+    struct map workloads;   /* by "kind/ns/name" */
+    struct map pods;        /* by UID */
+    json_t *committed;      /* the sum of the scheduled pods' requests */
+    unsigned starting;      /* containers that are launched and have not been ready yet */
+    bool room_changed;      /* an unscheduled pod may fit now */
+    _Atomic bool contended; /* some pod waits for room; the one field that other threads use */
 
     struct list touched; /* workloads that are due a pass */
     struct delay *pass_timer;
