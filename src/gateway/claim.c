@@ -43,11 +43,21 @@ static void settle(struct gateway_claim *claim, enum queue_answer answer)
     }
 }
 
+static void reenter(struct gateway_claim *claim)
+{
+    settle(claim, proxy_reenter(claim->proxy, &claim->route, &claim->ticket));
+    claim->limits = queue_limits(claim->route.queue);
+}
+
 static void on_arrived(struct ticket *ticket)
 {
     struct gateway_claim *claim = container_of(ticket, struct gateway_claim, ticket);
-    settle(claim, ticket->pod ? QUEUE_BOUND : QUEUE_TURNED_AWAY);
-    claim->settled(claim->arg);
+    if (ticket_answer(ticket) == QUEUE_RECALLED)
+        reenter(claim);
+    else
+        settle(claim, ticket_answer(ticket));
+    if (claim->state != GATEWAY_CLAIM_WAITING)
+        claim->settled(claim->arg);
 }
 
 /* An Ingress may call any host cluster-local. Only a name in its own namespace is surely its own,
@@ -126,6 +136,6 @@ bool gateway_claim_retry(struct gateway_claim *claim, const struct http_failure 
                      ? proxy_report_refusal(claim->proxy, claim->route.queue, claim->ticket.pod)
                      : failure->unseen && claim->resends++ < RESEND_MAX;
     if (again)
-        settle(claim, queue_reenter(claim->route.queue, &claim->ticket, now_us()));
+        reenter(claim);
     return again;
 }

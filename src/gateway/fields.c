@@ -15,10 +15,40 @@ const struct slice field_names[FIELD_ROLE_COUNT] = {
     [FIELD_DEFAULT_ROUTE] = SLICE_INIT("Knative-Serving-Default-Route"),
 };
 
-enum field_role field_role(struct slice name)
+/* CGI and its heirs give the app the same variable for an underscore as for a hyphen. */
+static bool reads_as(struct slice name, struct slice prefix)
 {
-    for (enum field_role role = FIELD_OTHER + 1; role < FIELD_ROLE_COUNT; role++)
+    if (name.len < prefix.len)
+        return false;
+    for (size_t i = 0; i < prefix.len; i++)
+        if ((name.data[i] == '_' ? '-' : ascii_lower(name.data[i])) != prefix.data[i])
+            return false;
+    return true;
+}
+
+static enum field_role find(struct slice name, enum field_role first, enum field_role last)
+{
+    for (enum field_role role = first; role <= last; role++)
         if (slice_eq_nocase(name, field_names[role]))
             return role;
     return FIELD_OTHER;
+}
+
+enum field_role field_role(struct slice name)
+{
+    switch (name.len ? ascii_lower(name.data[0]) : 0) {
+    case 'f':
+        return find(name, FIELD_FORWARDED, FIELD_FORWARDED);
+    case 'k':
+        return find(name, FIELD_KUBELET_PROBE, FIELD_ROLE_COUNT - 1);
+    case 'u':
+        return find(name, FIELD_USER_AGENT, FIELD_USER_AGENT);
+    case 'x':
+        if (reads_as(name, SLICE("x-forwarded-")) ||
+            (name.len == strlen("x-real-ip") && reads_as(name, SLICE("x-real-ip"))))
+            return find(name, FIELD_FORWARDED_FOR, FIELD_FORWARDED_PROTO) ?: FIELD_FORWARDED_OTHER;
+        return FIELD_OTHER;
+    default:
+        return FIELD_OTHER;
+    }
 }

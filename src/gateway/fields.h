@@ -7,10 +7,14 @@
 
 enum field_role {
     FIELD_OTHER,
+
+    /* Only a trusted proxy may send these. */
     FIELD_FORWARDED,
     FIELD_FORWARDED_FOR,
     FIELD_FORWARDED_HOST,
     FIELD_FORWARDED_PROTO,
+    FIELD_FORWARDED_OTHER, /* X-Real-IP, and the rest of X-Forwarded-* */
+
     FIELD_USER_AGENT,
     FIELD_KUBELET_PROBE,
     FIELD_NETWORK_PROBE,
@@ -28,3 +32,8 @@ enum field_role {
 extern const struct slice field_names[FIELD_ROLE_COUNT];
 
 enum field_role field_role(struct slice name);
+
+static inline bool field_is_forwarding(enum field_role role)
+{
+    return role >= FIELD_FORWARDED && role <= FIELD_FORWARDED_OTHER;
+}

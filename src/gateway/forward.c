@@ -107,7 +107,7 @@ static void pass_on(struct forward *forward, struct slice *seen, enum field_role
             buf_add_slice(&forward->chain, field.value);
             buf_add_slice(&forward->chain, SLICE(", "));
         }
-    } else if (field.value.len || role == FIELD_OTHER || role >= FIELD_USER_AGENT) {
+    } else if (field.value.len || role == FIELD_OTHER || role >= FIELD_FORWARDED_OTHER) {
         add(forward, field.name, field.value);
         if (!seen[role].len)
             seen[role] = field.value;
@@ -148,7 +148,8 @@ struct http_head forward_head(struct forward *forward, const struct http_head *r
     for (size_t i = 0; i < request->fields.count; i++) {
         struct http_field field = request->fields.items[i];
         enum field_role role = field_role(field.name);
-        if (role < FIELD_INTERNAL && !is_replaced(route, 0, field.name))
+        if (role < FIELD_INTERNAL && (route->trusted || !field_is_forwarding(role)) &&
+            !is_replaced(route, 0, field.name))
             pass_on(forward, seen, role, field);
     }
     for (size_t step = 0; step < ROUTE_STEPS; step++) {

@@ -56,31 +56,38 @@ static void answer_network_probe(struct http_stream *client, struct slice kind, 
                      "K-Network-Probe must be probe, queue or activator.");
 }
 
-/* A proxy in front of knap may have ended the TLS, and would be redirected for ever. A client that
- * lies here only gives up its own privacy. */
-static bool came_by_https(const struct http_stream *client)
+/* A proxy in front of knap may have ended the TLS, and would be redirected for ever. */
+static bool came_by_https(const struct http_stream *client, bool trusted)
 {
     struct slice schemes =
         http_fields_get(http_stream_head(client)->fields, field_names[FIELD_FORWARDED_PROTO]);
     return http_stream_secure(client) ||
-           slice_eq_nocase(slice_trim(slice_cut(&schemes, ',')), SLICE("https"));
+           (trusted && slice_eq_nocase(slice_trim(slice_cut(&schemes, ',')), SLICE("https")));
 }
 
-static void redirect_to_https(struct http_stream *client, struct slice host, struct slice target)
+/* A `port` of 0 is the scheme's own. */
+static void redirect_to_https(struct http_stream *client, struct slice host, uint16_t port,
+                              struct slice target)
 {
     if (!slice_has_prefix(target, SLICE("/")))
         target = SLICE("/");
-    scoped(free_drop) char *url = xasprintf("https://%.*s%.*s", SLICE_ARG(host), SLICE_ARG(target));
+    scoped(free_drop) char *url =
+        port && port != 443
+            ? xasprintf("https://%.*s:%u%.*s", SLICE_ARG(host), port, SLICE_ARG(target))
+            : xasprintf("https://%.*s%.*s", SLICE_ARG(host), SLICE_ARG(target));
     answer_with_field(client, 301, (struct http_field){SLICE("Location"), slice_of(url)});
 }
 
-bool front_admit(const struct routes *routes, struct http_stream *client, bool internal,
+bool front_admit(const struct front *front, struct http_stream *client, bool internal,
                  struct route *route)
 {
     const struct http_head *request = http_stream_head(client);
     struct probe probe = probe_of(request);
-    enum routes_found found = routes_find(routes, request, internal, route);
-    bool redirect = found == ROUTES_FOUND && route->https_only && !came_by_https(client);
+    enum routes_found found = routes_find(front->routes, request, internal, route);
+    route->trusted =
+        front->proxies.count && networks_have(&front->proxies, http_stream_peer(client));
+    bool redirect =
+        found == ROUTES_FOUND && route->https_only && !came_by_https(client, route->trusted);
     if (found == ROUTES_FOUND && !probe.kubelet && !probe.network.len && !redirect)
         return true;
 
@@ -97,9 +104,12 @@ bool front_admit(const struct routes *routes, struct http_stream *client, bool i
         refusal_send(client, 404, "UnknownPath",
                      "No rule for the host \"%.*s\" matches this path and these headers.",
                      SLICE_ARG(host));
+    else if (found == ROUTES_ANSWER)
+        http_stream_respond(client, 200, "text/plain", (struct http_fields){0},
+                            route->path->answer);
     else if (probe.network.len)
         answer_network_probe(client, probe.network, route->queue);
-    else
-        redirect_to_https(client, host, request->target);
+    else /* A proxy's clients do not reach knap's own port. */
+        redirect_to_https(client, host, route->trusted ? 0 : front->tls_port, request->target);
     return false;
 }

@@ -2,9 +2,16 @@
  * without waking anything. */
 #pragma once
 
+#include "base/networks.h"
 #include "gateway/routes.h"
 #include "http/stream.h"
 
+struct front {
+    const struct routes *routes;
+    struct networks proxies; /* that are trusted */
+    uint16_t tls_port;       /* 0 if there is no such listener */
+};
+
 /* Finds the route and returns true, or answers and closes the stream. */
-bool front_admit(const struct routes *routes, struct http_stream *client, bool internal,
+bool front_admit(const struct front *front, struct http_stream *client, bool internal,
                  struct route *route);

@@ -7,10 +7,11 @@
  *   proxy       relays to the pod, with the head that forward makes; timeouts and retries */
 #include "gateway/gateway.h"
 
+#include "api/config.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "cluster/cluster.h"
+#include "cluster/watch.h"
 #include "gateway/drain.h"
 #include "gateway/queue.h"
 #include "gateway/reconciler.h"
@@ -18,7 +19,8 @@
 #include "http/server.h"
 
 struct gateway {
-    uv_loop_t *loop;
+    struct cluster *cluster;
+    struct cluster_subscription *config;
     struct queues queues;
     struct routes *routes;
     struct backends *backends;
@@ -66,6 +68,14 @@ static void on_pool_unused(struct queues *queues, unsigned loop, void *pool)
     worker_post(container_of(queues, struct gateway, queues)->workers[loop], free_pool, pool);
 }
 
+static void on_config(void *arg)
+{
+    struct gateway *gateway = arg;
+    const char *proxies = "";
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_trust(gateway->workers[i], proxies);
+}
+
 static bool start_workers(struct gateway *gateway, const struct gateway_options *options,
                           struct err *err)
 {
@@ -80,6 +90,8 @@ static bool start_workers(struct gateway *gateway, const struct gateway_options 
             return false;
         gateway->worker_count++;
     }
+    on_config(gateway);
+    gateway->config = cluster_subscribe_config(gateway->cluster, on_config, gateway);
     for (unsigned i = 0; i < gateway->worker_count; i++)
         if (!worker_start(gateway->workers[i], err))
             return false;
@@ -91,7 +103,7 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
 {
     struct gateway *gateway = xmalloc(sizeof *gateway);
     *gateway = (struct gateway){
-        .loop = cluster_loop(cluster),
+        .cluster = cluster,
         .queues = {.loops = MAX(options->workers, 1),
                    .hooks = options->hooks,
                    .on_pool_unused = on_pool_unused,
@@ -119,14 +131,15 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
 
 void gateway_drain(struct gateway *gateway, int64_t deadline_ms, void (*done)(void *), void *arg)
 {
-    gateway->drain =
-        drain_new(gateway->loop, gateway->workers, gateway->worker_count, deadline_ms, done, arg);
+    gateway->drain = drain_new(cluster_loop(gateway->cluster), gateway->workers,
+                               gateway->worker_count, deadline_ms, done, arg);
 }
 
 void gateway_free(struct gateway *gateway)
 {
     if (!gateway)
         return;
+    cluster_unsubscribe(gateway->config);
     for (unsigned i = 0; i < gateway->worker_count; i++)
         worker_halt(gateway->workers[i]);
     drain_free(gateway->drain);
@@ -162,6 +175,13 @@ uint32_t gateway_pod_load(struct gateway *gateway, const char *ns, const char *r
 {
     scoped(queue_drop) struct queue *queue = queue_find(&gateway->queues, ns, revision);
     return queue ? queue_pod_load(queue, pod) : 0;
+}
+
+struct gateway_pod_use gateway_pod_watch(struct gateway *gateway, const char *ns,
+                                         const char *revision, const char *pod)
+{
+    scoped(queue_drop) struct queue *queue = queue_find(&gateway->queues, ns, revision);
+    return queue ? queue_pod_watch(queue, pod) : (struct gateway_pod_use){0};
 }
 
 void gateway_pod_failed(struct gateway *gateway, const char *ns, const char *revision,

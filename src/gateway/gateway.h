@@ -20,12 +20,15 @@ struct gateway_hooks {
      * request that waits, again when the last pod goes, and at a bounded rate while the queue
      * grows. `pods` is how many take requests. Must not block. */
     void (*on_waiting)(void *arg, const char *ns, const char *revision, uint32_t pods);
+    /* May be NULL. A pod that gateway_pod_watch found busy has become idle. Any thread. */
+    void (*on_idle)(void *arg, const char *ns, const char *revision);
     void *arg;
 };
 
 struct gateway_listener {
     int fd;        /* listening and non-blocking; the gateway uses its own duplicates */
     bool internal; /* also serves cluster-local hosts */
+    bool tls;
 };
 
 struct gateway_options {
@@ -60,6 +63,15 @@ void gateway_pod_retire(struct gateway *gateway, const char *ns, const char *rev
 uint32_t gateway_pod_load(struct gateway *gateway, const char *ns, const char *revision,
                           const char *pod);
 
+struct gateway_pod_use {
+    uint32_t load;
+    int64_t last_end_ms; /* of a request, on the monotonic clock; 0 if it has had none */
+};
+
+/* If the pod has a load, on_idle is called once when it next has none. */
+struct gateway_pod_use gateway_pod_watch(struct gateway *gateway, const char *ns,
+                                         const char *revision, const char *pod);
+
 /* A pod could not start. If the revision has no ready pod, the requests that wait for one are
  * answered with this cause: `reason` is CamelCase, `message` one sentence. */
 void gateway_pod_failed(struct gateway *gateway, const char *ns, const char *revision,
@@ -71,8 +83,9 @@ struct gateway_demand {
     uint64_t requests;   /* that have arrived */
     uint64_t request_us; /* the integral of `open` over time */
 
-    uint32_t open;    /* waiting or in flight, now */
-    uint32_t waiting; /* for a slot, now */
+    uint32_t open;            /* waiting or in flight, now */
+    uint32_t waiting;         /* for a slot, now */
+    int64_t waiting_since_ms; /* when the first of those arrived, on the monotonic clock; or 0 */
 };
 
 /* All zero for a revision that has had no request. */

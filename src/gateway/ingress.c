@@ -7,6 +7,7 @@
 #include "gateway/dice.h"
 #include "gateway/fields.h"
 #include "gateway/queue.h"
+#include "http/certificate.h"
 
 struct compiler {
     const char *ns;
@@ -100,6 +101,11 @@ static bool compile_path(const struct compiler *compiler, struct ingress_path *p
                        err))
             return err_at(err, "headers");
 
+    if (ingress_is_acme_challenge(path))
+        path->answer = copy_text(obj_str(spec, "appendHeaders.Knap-Acme-Answer"));
+    if (path->answer.len)
+        return true;
+
     const json_t *splits = obj_get(spec, "splits");
     path->splits = xcalloc(json_array_size(splits), sizeof *path->splits);
     obj_each(item, splits) {
@@ -124,7 +130,8 @@ static void add_host(struct ingress *ingress, const struct ingress_rule *rule, c
     ingress->hosts = xreallocarray(ingress->hosts, ingress->host_count + 1, sizeof *ingress->hosts);
     ingress->hosts[ingress->host_count++] = (struct ingress_host){
         .name = slice_of(lower),
-        .local = local || text_has_suffix(lower, "." CLUSTER_SERVICE_DOMAIN),
+        .scope = local || text_has_suffix(lower, "." CLUSTER_SERVICE_DOMAIN) ? INGRESS_LOCAL
+                                                                             : INGRESS_PUBLIC,
         .rule = rule,
         .ingress = ingress,
     };
@@ -190,6 +197,7 @@ static void free_path(struct ingress_path *path)
     free(path->splits);
     free_fields(path->required);
     free_text(path->rewrite_host);
+    free_text(path->answer);
     free_text(path->prefix);
 }
 
@@ -202,8 +210,10 @@ void ingress_unref(struct ingress *ingress)
             free_path(&ingress->rules[i].paths[j]);
         free(ingress->rules[i].paths);
     }
-    for (size_t i = 0; i < ingress->host_count; i++)
+    for (size_t i = 0; i < ingress->host_count; i++) {
+        tls_certificate_unref(ingress->hosts[i].certificate);
         free_text(ingress->hosts[i].name);
+    }
     free(ingress->hosts);
     free(ingress->rules);
     free(ingress->name);
@@ -211,23 +221,70 @@ void ingress_unref(struct ingress *ingress)
     free(ingress);
 }
 
-static bool path_matches(const struct ingress_path *path, const struct http_head *request)
+struct uses {
+    struct queue *queue;
+    long count;
+};
+
+static void count_uses(struct map *by_queue, const struct ingress *ingress, int step)
 {
-    if (!slice_has_prefix(request->target, path->prefix))
-        return false;
+    for (size_t i = 0; i < ingress->rule_count; i++) {
+        for (size_t j = 0; j < ingress->rules[i].path_count; j++) {
+            const struct ingress_path *path = &ingress->rules[i].paths[j];
+            for (size_t k = 0; k < path->split_count; k++) {
+                struct queue *queue = path->splits[k].queue;
+                struct uses *uses = map_get(by_queue, queue_name(queue));
+                if (!uses) {
+                    uses = xcalloc(1, sizeof *uses);
+                    map_put(by_queue, queue_name(queue), uses);
+                }
+                *uses = (struct uses){queue, uses->count + step};
+            }
+        }
+    }
+}
+
+void ingress_recall(const struct ingress *old, const struct ingress *next)
+{
+    struct map by_queue = {0};
+    count_uses(&by_queue, old, -1);
+    count_uses(&by_queue, next, 1);
+    map_foreach(entry, &by_queue) {
+        const struct uses *uses = entry->value;
+        if (uses->count < 0)
+            queue_recall(uses->queue);
+    }
+    map_clear(&by_queue, free);
+}
+
+static bool has_required(const struct ingress_path *path, struct http_fields fields)
+{
     for (size_t i = 0; i < path->required.count; i++) {
-        struct slice value = http_fields_get(request->fields, path->required.items[i].name);
+        struct slice value = http_fields_get(fields, path->required.items[i].name);
         if (!value.data || !slice_eq(value, path->required.items[i].value))
             return false;
     }
     return true;
 }
 
+const struct ingress_path *ingress_find_path(const struct ingress_rule *rule,
+                                             const struct ingress_path *path)
+{
+    for (size_t i = 0; i < rule->path_count; i++) {
+        const struct ingress_path *other = &rule->paths[i];
+        if (slice_eq(other->prefix, path->prefix) &&
+            other->required.count == path->required.count && has_required(other, path->required))
+            return other;
+    }
+    return NULL;
+}
+
 const struct ingress_path *ingress_match(const struct ingress_rule *rule,
                                          const struct http_head *request)
 {
     for (size_t i = 0; i < rule->path_count; i++)
-        if (path_matches(&rule->paths[i], request))
+        if (slice_has_prefix(request->target, rule->paths[i].prefix) &&
+            has_required(&rule->paths[i], request->fields))
             return &rule->paths[i];
     return NULL;
 }

@@ -8,6 +8,7 @@
 #include "http/head.h"
 
 struct queue;
+struct tls_certificate;
 
 struct ingress_split {
     uint32_t weight;
@@ -20,6 +21,7 @@ struct ingress_split {
 struct ingress_path {
     struct slice prefix, rewrite_host;
     struct http_fields required; /* each must be there with just this value */
+    struct slice answer;         /* to an ACME challenge; such a path has no splits */
     struct ingress_split *splits;
     uint32_t split_count, total_weight;
 };
@@ -29,10 +31,16 @@ struct ingress_rule {
     size_t path_count;
 };
 
+enum ingress_scope {
+    INGRESS_PUBLIC,
+    INGRESS_LOCAL, /* for internal listeners only */
+};
+
 /* One host of one rule. */
 struct ingress_host {
     struct slice name; /* in lower case, and followed by a NUL */
-    bool local;        /* for internal listeners only */
+    enum ingress_scope scope;
+    struct tls_certificate *certificate; /* may be NULL */
     const struct ingress_rule *rule;
     struct ingress *ingress;
 };
@@ -62,6 +70,19 @@ struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, voi
 /* Safe on any thread. ingress_unref takes NULL. */
 struct ingress *ingress_ref(struct ingress *ingress);
 void ingress_unref(struct ingress *ingress);
+
+/* Calls queue_recall on each queue to which fewer splits of `next` lead than of `old`. */
+void ingress_recall(const struct ingress *old, const struct ingress *next);
+
+/* Whether a path can be fetched only over plain HTTP (RFC 8555, section 8.3). */
+static inline bool ingress_is_acme_challenge(const struct ingress_path *path)
+{
+    return slice_has_prefix(path->prefix, SLICE("/.well-known/acme-challenge/"));
+}
+
+/* The rule's path that matches the same requests as `path` of another, or NULL. */
+const struct ingress_path *ingress_find_path(const struct ingress_rule *rule,
+                                             const struct ingress_path *path);
 
 /* The rule's first path that the request matches, or NULL. */
 const struct ingress_path *ingress_match(const struct ingress_rule *rule,

@@ -17,11 +17,13 @@ enum {
 
 struct pod {
     _Atomic uint32_t state;
+    _Atomic int64_t last_end_us; /* of a request */
     union address address;
 
     /* Guarded by the queue's lock. */
     char *name;
     unsigned refs;
+    bool watched; /* someone waits to hear that it is idle */
     struct list drain_watchers;
     int64_t first_refusal_ms, last_refusal_ms; /* of the latest run of refused connections */
 

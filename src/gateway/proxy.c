@@ -149,10 +149,31 @@ static void follow(struct exchange *x, enum queue_answer answer)
     }
 }
 
+enum queue_answer proxy_reenter(struct proxy *proxy, struct route *route, struct ticket *ticket)
+{
+    struct route before = *route;
+    routes_renew(proxy->routes, route);
+    route_ref(route);
+    enum queue_answer answer = queue_reenter(before.queue, route->queue, ticket, now_us());
+    route_unref(&before);
+    return answer;
+}
+
+/* In another revision it keeps the deadline that it has. */
+static void reenter(struct exchange *x)
+{
+    enum queue_answer answer = proxy_reenter(x->proxy, &x->route, &x->ticket);
+    x->limits.h2c = queue_limits(x->route.queue).h2c;
+    follow(x, answer);
+}
+
 static void on_arrived(struct ticket *ticket)
 {
-    follow(container_of(ticket, struct exchange, ticket),
-           ticket->pod ? QUEUE_BOUND : QUEUE_TURNED_AWAY);
+    struct exchange *x = container_of(ticket, struct exchange, ticket);
+    if (ticket_answer(ticket) == QUEUE_RECALLED)
+        reenter(x);
+    else
+        follow(x, ticket_answer(ticket));
 }
 
 void proxy_collect(struct proxy *proxy)
@@ -274,8 +295,10 @@ static void on_app_error(void *arg, const struct http_failure *failure)
         http_stream_close(take(x->app));
         http_stream_pause(x->client);
         x->perhaps_seen |= !failure->unseen;
-        follow(x,
-               x->perhaps_seen ? QUEUE_BOUND : queue_reenter(x->route.queue, &x->ticket, now_us()));
+        if (x->perhaps_seen)
+            send_request(x);
+        else
+            reenter(x);
     } else if (failure->error == HTTP_ERROR_CONNECT && !x->perhaps_seen) {
         fail(x, 502, "PodUnreachable", "A ready pod of %s takes no connection: %s.", backend(x),
              failure->message);

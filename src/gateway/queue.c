@@ -43,6 +43,7 @@ struct queue {
     struct lane *_Atomic lanes; /* made by the first request */
     _Atomic uint32_t version;   /* of `pods` */
     _Atomic uint32_t waiting;
+    _Atomic uint32_t watched; /* pods */
 
     pthread_mutex_t lock;
     struct pod_set *pods;
@@ -61,7 +62,7 @@ struct drain_watcher {
 /* A held lock, and the hooks to call when it is released. */
 struct hold {
     struct queue *queue;
-    bool notice;
+    bool notice, idle;
     bool cold; /* a first request waits, and no pod is ready */
     struct list drained;
 };
@@ -74,6 +75,11 @@ static uint32_t count_ready(const struct queue *queue)
     return ready;
 }
 
+static const char *revision_of(const struct queue *queue)
+{
+    return queue->key + strlen(queue->ns) + 1;
+}
+
 static void hold_begin(struct hold *hold, struct queue *queue)
 {
     *hold = (struct hold){.queue = queue};
@@ -81,9 +87,20 @@ static void hold_begin(struct hold *hold, struct queue *queue)
     pthread_mutex_lock(&queue->lock);
 }
 
+static void end_watch_if_idle(struct hold *hold, struct pod *pod)
+{
+    if (!pod->watched || pod->state & POD_LOAD)
+        return;
+    pod->watched = false;
+    hold->queue->watched--;
+    hold->idle = true;
+}
+
 static void hold_end(struct hold *hold)
 {
     struct queue *queue = hold->queue;
+    for (size_t i = 0; queue->watched && i < pod_set_count(queue->pods); i++)
+        end_watch_if_idle(hold, queue->pods->pods[i]);
     const struct gateway_hooks *hooks = &queue->queues->hooks;
     bool notice = hold->notice && queue->waiting && !queue->unscaled && hooks->on_waiting;
     uint32_t ready = notice ? count_ready(queue) : 0;
@@ -94,7 +111,9 @@ static void hold_end(struct hold *hold)
         free(watcher);
     }
     if (notice)
-        hooks->on_waiting(hooks->arg, queue->ns, queue->key + strlen(queue->ns) + 1, ready);
+        hooks->on_waiting(hooks->arg, queue->ns, revision_of(queue), ready);
+    if (hold->idle && hooks->on_idle)
+        hooks->on_idle(hooks->arg, queue->ns, revision_of(queue));
     if (hold->cold)
         log_note("gateway", "%s: cold start: a request waits, and no pod is ready", queue->key);
 }
@@ -222,6 +241,7 @@ static void dispatch(struct queue *queue, const struct ticket *mine)
     }
 }
 
+/* With no `reason` the tickets are recalled. */
 static void turn_away(struct queue *queue, const char *reason, const char *message)
 {
     list_foreach(ticket, &queue->line, struct ticket, link) {
@@ -230,6 +250,12 @@ static void turn_away(struct queue *queue, const char *reason, const char *messa
         ticket->message = xstrdup(message);
         inbox_put(ticket->inbox, &ticket->link);
     }
+}
+
+void queue_recall(struct queue *queue)
+{
+    HOLD(hold, queue);
+    turn_away(queue, NULL, NULL);
 }
 
 void queue_set_limits(struct queue *queue, struct queue_limits limits)
@@ -286,6 +312,7 @@ static void forget_if_drained(struct hold *hold, struct pod *pod)
 {
     if ((pod->state & ~POD_RESTING) != POD_RETIRED)
         return;
+    end_watch_if_idle(hold, pod);
     release_pools(hold->queue->queues, pod);
     release_watchers(hold, pod);
     change_pods(hold->queue, NULL, pod);
@@ -347,6 +374,21 @@ uint32_t queue_pod_load(struct queue *queue, const char *name)
     return pod ? pod->state & POD_LOAD : 0;
 }
 
+/* No call is lost. If the last request ends unaware of the watch, hold_end finds the pod idle. */
+struct gateway_pod_use queue_pod_watch(struct queue *queue, const char *name)
+{
+    HOLD(hold, queue);
+    struct pod *pod = pod_set_find(queue->pods, name);
+    if (!pod)
+        return (struct gateway_pod_use){0};
+    uint32_t load = pod->state & POD_LOAD;
+    if (load && !pod->watched) {
+        pod->watched = true;
+        queue->watched++;
+    }
+    return (struct gateway_pod_use){load, pod->last_end_us / 1000};
+}
+
 uint32_t queue_ready_pods(struct queue *queue)
 {
     HOLD(hold, queue);
@@ -404,6 +446,9 @@ struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us)
 {
     HOLD(hold, queue);
     struct gateway_demand total = {.waiting = queue->waiting};
+    const struct ticket *first = list_first(&queue->line, struct ticket, link);
+    if (first)
+        total.waiting_since_ms = first->arrived_us / 1000;
     const struct lane *lanes = queue->lanes;
     for (unsigned i = 0; lanes && i < queue->queues->loops; i++)
         demand_add(&lanes[i].demand, now_us, &total);
@@ -499,39 +544,67 @@ enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_
     return stand_in_line(&hold, ticket, &queue->line, now_us);
 }
 
-/* The slot is all that keeps the pod's memory, so it is not touched again without the lock. */
-static bool free_slot_of_ready_pod(struct pod *pod)
+static void note_end(struct pod *pod, int64_t now_us)
 {
+    atomic_store_explicit(&pod->last_end_us, now_us, memory_order_relaxed);
+}
+
+/* The slot is all that keeps the pod's memory, so it is not touched again without the lock. */
+static bool free_slot_of_ready_pod(struct pod *pod, int64_t now_us)
+{
+    note_end(pod, now_us);
     for (uint32_t state = pod->state; !(state & POD_RETIRED);)
         if (atomic_compare_exchange_weak(&pod->state, &state, state - 1))
             return true;
     return false;
 }
 
-static void free_slot(struct hold *hold, struct ticket *ticket)
+static void free_slot(struct hold *hold, struct ticket *ticket, int64_t now_us)
 {
     struct pod *pod = take(ticket->pod);
+    note_end(pod, now_us);
     pod->state--;
     forget_if_drained(hold, pod);
 }
 
-enum queue_answer queue_reenter(struct queue *queue, struct ticket *ticket, int64_t now_us)
+static int64_t arrival_of(struct list *link)
 {
-    HOLD(hold, queue);
-    free_slot(&hold, ticket);
-    struct list *next = queue->line.next;
-    while (next != &queue->line &&
-           container_of(next, struct ticket, link)->arrived_us < ticket->arrived_us)
-        next = next->next;
-    return stand_in_line(&hold, ticket, next, now_us);
+    return container_of(link, struct ticket, link)->arrived_us;
+}
+
+/* A request that is tried again belongs at the front, and one of many that were recalled at the
+ * back, so neither walks the line. */
+static struct list *place_by_arrival(struct list *line, int64_t arrived_us)
+{
+    if (list_empty(line) || arrived_us <= arrival_of(line->next))
+        return line->next;
+    struct list *next = line;
+    while (arrival_of(next->prev) > arrived_us)
+        next = next->prev;
+    return next;
+}
+
+enum queue_answer queue_reenter(struct queue *from, struct queue *to, struct ticket *ticket,
+                                int64_t now_us)
+{
+    if (from != to) {
+        queue_leave(from, ticket, now_us);
+        demand_begin(&lane_of(to, ticket)->demand, now_us);
+    }
+    HOLD(hold, to);
+    if (ticket->pod)
+        free_slot(&hold, ticket, now_us);
+    if (from != to && to->waiting >= QUEUE_DEPTH)
+        return QUEUE_FULL;
+    return stand_in_line(&hold, ticket, place_by_arrival(&to->line, ticket->arrived_us), now_us);
 }
 
 void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us)
 {
     demand_end(&lane_of(queue, ticket)->demand, now_us);
-    if (!ticket->queued && ticket->pod && free_slot_of_ready_pod(ticket->pod)) {
+    if (!ticket->queued && ticket->pod && free_slot_of_ready_pod(ticket->pod, now_us)) {
         ticket->pod = NULL;
-        if (!queue->waiting)
+        if (!queue->waiting && !queue->watched)
             return;
     }
 
@@ -541,7 +614,7 @@ void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us)
     else if (ticket->queued)
         inbox_withdraw(ticket->inbox, &ticket->link);
     if (ticket->pod)
-        free_slot(&hold, ticket);
+        free_slot(&hold, ticket, now_us);
     free(take(ticket->reason));
     free(take(ticket->message));
     dispatch(queue, NULL);

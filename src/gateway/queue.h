@@ -73,6 +73,7 @@ struct queue_limits queue_limits(const struct queue *queue);
 void queue_pod_ready(struct queue *queue, const char *name, const union address *address);
 void queue_pod_retire(struct queue *queue, const char *name, void (*drained)(void *), void *arg);
 uint32_t queue_pod_load(struct queue *queue, const char *name);
+struct gateway_pod_use queue_pod_watch(struct queue *queue, const char *name);
 void queue_pod_failed(struct queue *queue, const char *reason, const char *message);
 struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us);
 
@@ -100,15 +101,29 @@ enum queue_answer {
     QUEUE_WAIT_AND_REMIND, /* the same, and the caller must call queue_remind in QUEUE_NOTICE_MS */
     QUEUE_FULL,
     QUEUE_MISSING,
-    QUEUE_TURNED_AWAY, /* never returned: it stands for a ticket that arrived with no pod */
+    QUEUE_TURNED_AWAY, /* ticket->reason and ticket->message are set */
+    QUEUE_RECALLED,    /* look at its route again, and call queue_reenter */
 };
+
+/* Of a ticket that has arrived in the inbox. */
+static inline enum queue_answer ticket_answer(const struct ticket *ticket)
+{
+    if (ticket->pod)
+        return QUEUE_BOUND;
+    return ticket->reason ? QUEUE_TURNED_AWAY : QUEUE_RECALLED;
+}
 
 /* Whatever the answer, queue_leave must follow. It gives up the slot or the place in line. */
 enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_t now_us);
 void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us);
 
-/* Gives up the ticket's slot and asks for another, ahead of requests that arrived later. */
-enum queue_answer queue_reenter(struct queue *queue, struct ticket *ticket, int64_t now_us);
+/* Gives up the ticket's slot, if it has one, and asks `to` for another, ahead of requests that
+ * arrived later. If that is another queue than `from`, the ticket is its own from then on. */
+enum queue_answer queue_reenter(struct queue *from, struct queue *to, struct ticket *ticket,
+                                int64_t now_us);
+
+/* A route has ceased to lead here: hands back every ticket that waits. */
+void queue_recall(struct queue *queue);
 
 /* Calls on_waiting if requests still wait. */
 void queue_remind(struct queue *queue, int64_t now_us);

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "cluster/controller.h"
+#include "gateway/certificates.h"
 
 #define NETWORK_CONFIGURED "NetworkConfigured"
 #define LOAD_BALANCER_READY "LoadBalancerReady"
@@ -15,7 +15,9 @@ static const char *const dependents[] = {LOAD_BALANCER_READY, NETWORK_CONFIGURED
 
 struct reconciler {
     struct reconciler_options options;
+    struct cluster *cluster;
     char *internal_ip;
+    struct certificates certificates;
     struct controller *controller;
     struct map served; /* "namespace/name" to its struct ingress */
 };
@@ -26,7 +28,7 @@ static void requeue_rivals(const struct reconciler *reconciler, const struct ing
     for (size_t i = 0; ingress && i < ingress->host_count; i++) {
         const struct ingress_host *host = &ingress->hosts[i];
         struct routes_claims claims =
-            routes_claims(reconciler->options.routes, host->name, host->local);
+            routes_claims(reconciler->options.routes, host->name, host->scope);
         for (const struct ingress_host *claim; (claim = routes_claims_next(&claims));)
             if (!text_eq(claim->ingress->name, ingress->name) ||
                 !text_eq(claim->ingress->ns, ingress->ns))
@@ -41,7 +43,7 @@ static bool same_claims(const struct ingress *a, const struct ingress *b)
     if (!a || !b || a->created_ms != b->created_ms || a->host_count != b->host_count)
         return false;
     for (size_t i = 0; i < a->host_count; i++)
-        if (a->hosts[i].local != b->hosts[i].local || !slice_eq(a->hosts[i].name, b->hosts[i].name))
+        if (a->hosts[i].scope != b->hosts[i].scope || !slice_eq(a->hosts[i].name, b->hosts[i].name))
             return false;
     return true;
 }
@@ -62,14 +64,17 @@ static void serve(struct reconciler *reconciler, const char *ns, const char *nam
     reconciler->options.discard(reconciler->options.arg, litter);
 }
 
-/* If the object is invalid, its last good routes stay in force. */
-static const struct ingress *apply(struct reconciler *reconciler, const json_t *object,
-                                   struct err *err)
+/* If the object is invalid, its last good routes stay in force. `pass` may be NULL. */
+static const struct ingress *apply(struct reconciler *reconciler, struct pass *pass,
+                                   const json_t *object, struct err *err)
 {
     struct ingress *ingress =
         ingress_compile(object, backends_open, reconciler->options.backends, err);
-    if (ingress)
-        serve(reconciler, ingress->ns, ingress->name, ingress);
+    if (!ingress)
+        return NULL;
+    const struct secrets secrets = {reconciler->cluster, pass};
+    certificates_attach(&reconciler->certificates, ingress, object, &secrets);
+    serve(reconciler, ingress->ns, ingress->name, ingress);
     return ingress;
 }
 
@@ -79,7 +84,7 @@ static const struct ingress_host *find_winner(const struct routes *routes,
 {
     for (size_t i = 0; i < ingress->host_count; i++) {
         const struct ingress_host *host = &ingress->hosts[i];
-        struct routes_claims claims = routes_claims(routes, host->name, host->local);
+        struct routes_claims claims = routes_claims(routes, host->name, host->scope);
         const struct ingress_host *first = routes_claims_next(&claims);
         if (first->ingress != ingress)
             return first;
@@ -100,7 +105,7 @@ static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
     struct conditions conditions = {object, dependents, pass->now_ms};
 
     scoped(err_fini) struct err err = {0};
-    const struct ingress *ingress = apply(reconciler, object, &err);
+    const struct ingress *ingress = apply(reconciler, pass, object, &err);
     const struct ingress_host *winner =
         ingress ? find_winner(reconciler->options.routes, ingress) : NULL;
     if (!ingress)
@@ -126,6 +131,15 @@ static void gone(struct pass *pass)
     serve(pass->context, pass->ns, pass->name, NULL);
 }
 
+static void on_secret(struct controller *controller, void *context,
+                      const struct cluster_change *change)
+{
+    (void)controller;
+    struct reconciler *reconciler = context;
+    if (!change->after)
+        certificates_forget(&reconciler->certificates, change->ns, change->name);
+}
+
 static const struct controller_type ingress_controller = {
     .name = "ingress",
     .kind = KIND_INGRESS,
@@ -133,6 +147,7 @@ static const struct controller_type ingress_controller = {
     .gone = gone,
     .conditions = true,
     .dependents = dependents,
+    .watches = CONTROLLER_WATCHES({KIND_SECRET, .map = on_secret}),
 };
 
 /* The first pass of the controller reports what is wrong with an object. */
@@ -141,7 +156,7 @@ static bool load(void *arg, const struct cluster_item *item)
     scoped(err_fini) struct err err = {0};
     json_auto_t *object = obj_parse(item->bytes, &err);
     if (object)
-        apply(arg, object, &err);
+        apply(arg, NULL, object, &err);
     return true;
 }
 
@@ -150,6 +165,7 @@ struct reconciler *reconciler_new(struct cluster *cluster, const struct reconcil
     struct reconciler *reconciler = xmalloc(sizeof *reconciler);
     *reconciler = (struct reconciler){
         .options = *options,
+        .cluster = cluster,
         .internal_ip = xstrdup(options->internal_ip),
         .controller = controller_new(cluster, &ingress_controller, reconciler),
     };
@@ -165,6 +181,7 @@ void reconciler_free(struct reconciler *reconciler)
     map_foreach(entry, &reconciler->served)
         routes_litter_free(routes_replace(reconciler->options.routes, entry->value, NULL));
     map_fini(&reconciler->served);
+    certificates_fini(&reconciler->certificates);
     free(reconciler->internal_ip);
     free(reconciler);
 }

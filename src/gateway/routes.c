@@ -26,7 +26,7 @@ struct routes {
 
 struct routes_litter {
     struct shard *shards;
-    struct ingress *ingress;
+    struct ingress *old, *next;
 };
 
 struct routes *routes_new(void)
@@ -99,7 +99,7 @@ static size_t list_entries(const struct ingress *ingress, struct routes_entry *o
 }
 
 struct routes_litter *routes_replace(struct routes *routes, struct ingress *old,
-                                     const struct ingress *next)
+                                     struct ingress *next)
 {
     size_t room = (old ? old->host_count : 0) + (next ? next->host_count : 0);
     scoped(free_drop) struct routes_entry *changes = xcalloc(room, sizeof *changes);
@@ -108,7 +108,8 @@ struct routes_litter *routes_replace(struct routes *routes, struct ingress *old,
     qsort(changes, count, sizeof *changes, compare_shards);
 
     struct routes_litter *litter = xcalloc(1, sizeof *litter);
-    litter->ingress = old;
+    litter->old = old;
+    litter->next = old && next ? ingress_ref(next) : NULL;
     for (size_t from = 0, to = 0; from < count; from = to) {
         while (to < count && compare_shards(&changes[from], &changes[to]) == 0)
             to++;
@@ -129,13 +130,17 @@ void routes_litter_free(struct routes_litter *litter)
         next = shard->next_litter;
         free(shard);
     }
-    ingress_unref(litter->ingress);
+    if (litter->next)
+        ingress_recall(litter->old, litter->next);
+    ingress_unref(litter->next);
+    ingress_unref(litter->old);
     free(litter);
 }
 
-struct routes_claims routes_claims(const struct routes *routes, struct slice name, bool local)
+struct routes_claims routes_claims(const struct routes *routes, struct slice name,
+                                   enum ingress_scope scope)
 {
-    struct routes_claims claims = {.name = name, .hash = hash_of(name), .local = local};
+    struct routes_claims claims = {.name = name, .hash = hash_of(name), .scope = scope};
     const struct shard *shard = routes->shards[claims.hash % SHARD_COUNT];
     if (!shard)
         return claims;
@@ -156,7 +161,7 @@ const struct ingress_host *routes_claims_next(struct routes_claims *claims)
 {
     while (claims->at != claims->end && claims->at->hash == claims->hash) {
         const struct ingress_host *host = claims->at++->host;
-        if (host->local == claims->local && slice_eq_nocase(host->name, claims->name))
+        if (host->scope == claims->scope && slice_eq_nocase(host->name, claims->name))
             return host;
     }
     return NULL;
@@ -182,10 +187,10 @@ struct match {
 };
 
 /* The Ingress that has the host may name it in several rules. */
-static struct match match_host(const struct routes *routes, struct slice name, bool local,
-                               const struct http_head *request)
+static struct match match_host(const struct routes *routes, struct slice name,
+                               enum ingress_scope scope, const struct http_head *request)
 {
-    struct routes_claims claims = routes_claims(routes, name, local);
+    struct routes_claims claims = routes_claims(routes, name, scope);
     struct match match = {routes_claims_next(&claims), NULL};
     for (const struct ingress_host *host = match.host; host && host->ingress == match.host->ingress;
          host = routes_claims_next(&claims))
@@ -200,28 +205,30 @@ static const struct ingress_split *take_step(struct route *route, size_t step, s
     route->via[step] = match.host->ingress;
     route->added[step] = split->added;
     route->queue = split->queue;
+    route->host = match.host;
+    route->path = match.path;
     return split;
-}
-
-/* A certificate cannot be had over HTTPS before there is one (RFC 8555, section 8.3). */
-static bool is_acme_challenge(const struct ingress_path *path)
-{
-    return slice_has_prefix(path->prefix, SLICE("/.well-known/acme-challenge/"));
 }
 
 enum routes_found routes_find(const struct routes *routes, const struct http_head *request,
                               bool internal, struct route *route)
 {
     struct slice name = routes_host_of(request->authority);
-    struct match match = internal ? match_host(routes, name, true, request) : (struct match){0};
+    struct match match =
+        internal ? match_host(routes, name, INGRESS_LOCAL, request) : (struct match){0};
     if (!match.host)
-        match = match_host(routes, name, false, request);
+        match = match_host(routes, name, INGRESS_PUBLIC, request);
     if (!match.path)
         return match.host ? ROUTES_NO_PATH : ROUTES_NO_HOST;
 
+    if (match.path->answer.len) {
+        route->path = match.path;
+        return ROUTES_ANSWER;
+    }
+
     *route = (struct route){
-        .https_only =
-            match.host->ingress->https_only && !match.host->local && !is_acme_challenge(match.path),
+        .https_only = match.host->ingress->https_only && match.host->scope == INGRESS_PUBLIC &&
+                      !ingress_is_acme_challenge(match.path),
     };
     const struct ingress_split *split = take_step(route, 0, match);
     struct slice rewrite = match.path->rewrite_host;
@@ -233,11 +240,36 @@ enum routes_found routes_find(const struct routes *routes, const struct http_hea
         return ROUTES_FOUND;
 
     /* Where upstream sends the request through the ingress again, we look it up again. */
-    struct match target = match_host(routes, routes_host_of(rewrite), true, request);
+    struct match target = match_host(routes, routes_host_of(rewrite), INGRESS_LOCAL, request);
     if (!target.host || strcmp(target.host->ingress->ns, match.host->ingress->ns) != 0)
         return ROUTES_FOUND;
-    if (!target.path)
+    if (!target.path || !target.path->split_count)
         return ROUTES_NO_PATH;
     take_step(route, 1, target);
     return ROUTES_FOUND;
+}
+
+bool routes_renew(const struct routes *routes, struct route *route)
+{
+    const struct ingress *before = route->host->ingress;
+    struct routes_claims claims = routes_claims(routes, route->host->name, route->host->scope);
+    struct match match = {routes_claims_next(&claims), NULL};
+    if (!match.host || strcmp(match.host->ingress->ns, before->ns) != 0 ||
+        strcmp(match.host->ingress->name, before->name) != 0)
+        return false;
+    match.path = ingress_find_path(match.host->rule, route->path);
+    if (!match.path || !match.path->split_count || match.path->rewrite_host.len)
+        return false;
+    for (size_t i = 0; i < match.path->split_count; i++)
+        if (match.path->splits[i].queue == route->queue)
+            return false;
+    take_step(route, route->via[1] ? 1 : 0, match);
+    return true;
+}
+
+struct tls_certificate *routes_certificate(const struct routes *routes, struct slice name)
+{
+    struct routes_claims claims = routes_claims(routes, name, INGRESS_PUBLIC);
+    const struct ingress_host *host = routes_claims_next(&claims);
+    return host ? host->certificate : NULL;
 }

@@ -14,21 +14,23 @@ void routes_free(struct routes *routes);
 
 /* Takes the hosts of `old` out and puts those of `next` in; either may be NULL. A host that both
  * have is served throughout. The table borrows `next`, and the result takes the caller's reference
- * to `old`. Free the result once every reader has returned from the callback that it is in. */
+ * to `old`. Free the result once every reader has returned from the callback that it is in. That
+ * recalls the requests which still wait where `old` led and `next` does not. */
 struct routes_litter *routes_replace(struct routes *routes, struct ingress *old,
-                                     const struct ingress *next);
+                                     struct ingress *next);
 void routes_litter_free(struct routes_litter *litter);
 
 /* Walks the claims on one host. The oldest Ingress comes first, and serves it; among those of one
- * age, the first by namespace and name. Cluster-local and public hosts are claimed apart. */
+ * age, the first by namespace and name. Each scope is claimed apart. */
 struct routes_claims {
     const struct routes_entry *at, *end;
     struct slice name;
     uint32_t hash;
-    bool local;
+    enum ingress_scope scope;
 };
 
-struct routes_claims routes_claims(const struct routes *routes, struct slice name, bool local);
+struct routes_claims routes_claims(const struct routes *routes, struct slice name,
+                                   enum ingress_scope scope);
 /* NULL after the last. */
 const struct ingress_host *routes_claims_next(struct routes_claims *claims);
 
@@ -42,7 +44,10 @@ struct route {
     struct slice authority; /* replaces the request's own, unless it is empty */
     struct http_fields added[ROUTE_STEPS];
     struct ingress *via[ROUTE_STEPS]; /* NULL where there is no such step */
+    const struct ingress_host *host;  /* these two are of the last step */
+    const struct ingress_path *path;
     bool https_only;
+    bool trusted; /* the client is a proxy whose forwarding headers are believed */
 };
 
 /* Keep what a route borrows beyond the current callback, and let it go. */
@@ -60,6 +65,7 @@ static inline void route_unref(const struct route *route)
 
 enum routes_found {
     ROUTES_FOUND,
+    ROUTES_ANSWER, /* of the route, only `path` is set */
     ROUTES_NO_HOST,
     ROUTES_NO_PATH,
 };
@@ -67,6 +73,13 @@ enum routes_found {
 /* Only an `internal` request reaches cluster-local hosts, and they come first for it. */
 enum routes_found routes_find(const struct routes *routes, const struct http_head *request,
                               bool internal, struct route *route);
+
+/* Takes the last step again by today's routes, if the same Ingress still has that path but no
+ * longer leads to that queue. Returns whether it did. */
+bool routes_renew(const struct routes *routes, struct route *route);
+
+/* For a TLS handshake with this server name. NULL if there is none. */
+struct tls_certificate *routes_certificate(const struct routes *routes, struct slice name);
 
 /* An authority without its port and its final dot. */
 struct slice routes_host_of(struct slice authority);

@@ -10,6 +10,7 @@
 #include "gateway/front.h"
 #include "gateway/proxy.h"
 #include "http/server.h"
+#include "http/tls.h"
 
 struct listener {
     struct worker *worker;
@@ -36,6 +37,8 @@ struct worker {
     uv_idle_t local_wake; /* spares the system calls when a request hands on to its neighbour */
 
     struct http_loop *http;
+    struct tls_context *tls;
+    struct front front;
     struct proxy proxy;
     struct gateway_guest guest;
     void *guest_state;
@@ -77,8 +80,25 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
         worker->guest.offer(worker->guest_state, stream, end))
         return;
     struct route route;
-    if (front_admit(worker->proxy.routes, stream, listener->internal, &route))
+    if (front_admit(&worker->front, stream, listener->internal, &route))
         proxy_start(&worker->proxy, stream, end, &route);
+}
+
+static struct tls_certificate *pick_certificate(void *arg, struct slice name)
+{
+    const struct front *front = arg;
+    return routes_certificate(front->routes, name);
+}
+
+static struct tls_context *tls_for(struct worker *worker, int fd)
+{
+    if (!worker->tls) {
+        worker->tls = tls_server_by_name(pick_certificate, &worker->front);
+        union address address = {0};
+        if (getsockname(fd, &address.any, &(socklen_t){sizeof address}) == 0)
+            worker->front.tls_port = address_port(&address);
+    }
+    return worker->tls;
 }
 
 static bool listen_on(struct worker *worker, const struct gateway_listener *spec,
@@ -87,6 +107,7 @@ static bool listen_on(struct worker *worker, const struct gateway_listener *spec
     struct listener *listener = &worker->listeners[worker->listener_count++];
     struct http_server_options options = {
         .fd = spec->fd,
+        .tls = spec->tls ? tls_for(worker, spec->fd) : NULL,
         .group = group,
         .on_request = on_request,
         .arg = listener,
@@ -115,6 +136,7 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     uv_async_init(&worker->loop, &worker->remote_wake, on_remote_wake);
     uv_idle_init(&worker->loop, &worker->local_wake);
     worker->http = http_loop_new(&worker->loop);
+    worker->front.routes = routes;
     proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox, routes);
     if (options->guest)
         worker->guest = *options->guest;
@@ -166,6 +188,30 @@ void worker_post(struct worker *worker, void (*run)(void *arg), void *arg)
 void gateway_loop_post(struct gateway_loop *loop, void (*run)(void *arg), void *arg)
 {
     worker_post(container_of(loop, struct worker, proxy.loop), run, arg);
+}
+
+struct trust {
+    struct front *front;
+    struct networks proxies;
+};
+
+static void apply_trust(void *arg)
+{
+    scoped(free_drop) struct trust *trust = arg;
+    networks_fini(&trust->front->proxies);
+    trust->front->proxies = trust->proxies;
+}
+
+void worker_trust(struct worker *worker, const char *proxies)
+{
+    struct trust *trust = xcalloc(1, sizeof *trust);
+    trust->front = &worker->front;
+    scoped(err_fini) struct err err = {0};
+    networks_parse(proxies, &trust->proxies, &err); /* a list that is not valid trusts nobody */
+    if (worker->started)
+        worker_post(worker, apply_trust, trust);
+    else
+        apply_trust(trust);
 }
 
 static void count_down(void *arg)
@@ -242,6 +288,8 @@ void worker_free(struct worker *worker)
     else
         run_loop(worker);
     uv_loop_close(&worker->loop);
+    tls_context_free(worker->tls);
+    networks_fini(&worker->front.proxies);
     uv_sem_destroy(&worker->halted);
     free(worker);
 }

@@ -17,6 +17,9 @@ bool worker_start(struct worker *worker, struct err *err);
 /* Safe on any thread. Runs `run` between two of the loop's callbacks. */
 void worker_post(struct worker *worker, void (*run)(void *arg), void *arg);
 
+/* The proxies whose forwarding headers are believed, as networks_parse reads them. */
+void worker_trust(struct worker *worker, const char *proxies);
+
 enum worker_stage {
     WORKER_DRAIN_PUBLIC,   /* done when the public listeners have no connection left */
     WORKER_DRAIN_INTERNAL, /* the same for the others */

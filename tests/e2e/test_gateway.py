@@ -71,14 +71,17 @@ def test_headers_and_hosts(knap, ns):
     assert answer.startswith("HTTP/1.1 400") and "Knap-Reason: " in answer
 
 
-def test_a_redirect_to_https_ends_at_the_proxy_in_front(ns):
+def test_only_a_trusted_proxy_is_believed(knap, ns):
     ns.deploy("app")
+    claims = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "https", "X-Real-IP": "192.0.2.1"}
+    head = head_at_app(ns, "app", headers=claims)
+    assert [head[name] for name in claims] == ["127.0.0.1", "http", None]
+
     ns.patch("ksvc", "app",
              {"metadata": {"annotations": {"networking.knative.dev/http-protocol": "redirected"}}})
     until(lambda: ns.request("app").status == 301, "the redirect")
-    assert ns.request("app", "/a?b").headers["Location"] == f"https://{ns.host('app')}/a?b"
-    for schemes, status in ("https", 200), ("https, http", 200), ("http", 301):
-        assert ns.request("app", headers={"X-Forwarded-Proto": schemes}).status == status
+    assert (ns.request("app", "/a?b", headers=claims).headers["Location"] ==
+            f"https://{ns.host('app')}:{knap.tls_port}/a?b")
 
 
 def test_probes_never_reach_the_app(ns):

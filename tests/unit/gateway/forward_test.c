@@ -18,7 +18,7 @@ static struct http_fields parse_fields(const char *text, struct http_field *item
 struct row {
     const char *sent, *name, *want; /* all values of `name`, each followed by '|' */
     const char *peer, *added[ROUTE_STEPS];
-    bool secure;
+    bool secure, untrusted;
 };
 
 static char *values_at_app(struct forward *forward, const struct row *row)
@@ -26,7 +26,7 @@ static char *values_at_app(struct forward *forward, const struct row *row)
     struct http_field sent[8], added[ROUTE_STEPS][4];
     struct http_head request = {.authority = SLICE("h.example:8080"),
                                 .fields = parse_fields(row->sent, sent)};
-    struct route route = {0};
+    struct route route = {.trusted = !row->untrusted};
     for (size_t i = 0; i < ROUTE_STEPS; i++)
         route.added[i] = parse_fields(row->added[i], added[i]);
     union address peer;
@@ -61,6 +61,16 @@ static void test_fields(void **state)
         {"X-Forwarded-Host: e\";by=\\", "Forwarded",
          "for=10.0.200.7;host=\"e\\\";by=\\\\\";proto=http|"},
         {"forwarded: for=x", "Forwarded", "for=x|"},
+        {"X-Real-IP: 1|X-Forwarded-User: u", "X-Forwarded-User", "u|"},
+        {"X-Forwarded-For: a", "X-Forwarded-For", "10.0.200.7|", .untrusted = true},
+        {"X-Forwarded-Host: e", "X-Forwarded-Host", "h.example:8080|", .untrusted = true},
+        {"X-Forwarded-Proto: https", "X-Forwarded-Proto", "http|", .untrusted = true},
+        {"Forwarded: for=x|X-Forwarded-Host: e", "Forwarded",
+         "for=10.0.200.7;host=\"h.example:8080\";proto=http|", .untrusted = true},
+        {"x-forwarded-user: root", "X-Forwarded-User", "", .untrusted = true},
+        {"X_Forwarded_For: a", "X_Forwarded_For", "", .untrusted = true},
+        {"X-Real-Ip: a", "X-Real-IP", "", .untrusted = true},
+        {"X-Real-IPs: a|X-Request-Id: b", "X-Real-IPs", "a|", .untrusted = true},
         {"K-Proxy-Request: me", "K-Proxy-Request", "activator|"},
         {"knative-serving-revision: r", "Knative-Serving-Revision", ""},
         {"Knative-Serving-Namespace: n", "Knative-Serving-Namespace", ""},

@@ -33,7 +33,7 @@ static struct {
     struct buf heard;
     int fds[64];
     size_t fd_count;
-    _Atomic unsigned notices;
+    _Atomic unsigned notices, idles;
     bool drained;
 } t;
 
@@ -147,10 +147,15 @@ static void on_waiting(void *arg, const char *ns, const char *revision, uint32_t
     t.notices++;
 }
 
+static void on_idle(void *arg, const char *ns, const char *revision)
+{
+    t.idles++;
+}
+
 static void start_gateway(void)
 {
     struct gateway_listener listeners[] = {{t.public.fd, false}, {t.internal.fd, true}};
-    struct gateway_options options = {listeners, 2, 2, "10.9.0.1", {on_waiting}};
+    struct gateway_options options = {listeners, 2, 2, "10.9.0.1", {on_waiting, on_idle}};
     struct err err = {0};
     t.gateway = gateway_new(t.world->cluster, &options, &err);
     assert_non_null(t.gateway);
@@ -268,6 +273,64 @@ static void test_waiters_learn_why_no_pod_comes(void **state)
     world_delete(t.world, KIND_REVISION, "rev");
     world_settle(t.world);
     expect_refusal(client, 503, "BackendMissing");
+}
+
+static bool next_has_a_waiter(void *arg)
+{
+    return gateway_read_demand(t.gateway, "default", "next").waiting == 1;
+}
+
+static void test_waiters_follow_their_route_to_another_revision(void **state)
+{
+    int first = ask("GET /first HTTP/1.1\r\nHost: h\r\n\r\n");
+    await_waiting(1);
+    int64_t since_ms = gateway_read_demand(t.gateway, "default", "rev").waiting_since_ms;
+    assert_true(since_ms > 0);
+    world_apply(t.world,
+                "{apiVersion: serving.knative.dev/v1, kind: Revision, metadata: {name: next},"
+                " spec: {containers: [{image: app}]}}");
+    put_ingress("main", "h", "serviceName: next", "");
+    await_waiting(0);
+    world_await(t.world, next_has_a_waiter, NULL);
+    assert_int_equal(gateway_read_demand(t.gateway, "default", "next").waiting_since_ms, since_ms);
+    assert_int_equal(gateway_read_demand(t.gateway, "default", "rev").open, 0);
+
+    struct endpoint pod = listen_here();
+    gateway_pod_ready(t.gateway, "default", "next", "a", &pod.address);
+    answer(pick_up(&pod, HEAD_END), first);
+}
+
+static bool has_been_idle(void *arg)
+{
+    return t.idles == 1;
+}
+
+static void test_a_watched_pod_tells_when_it_is_idle(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    assert_int_equal(gateway_pod_watch(t.gateway, "default", "rev", "a").last_end_ms, 0);
+    int client = ask(GET);
+    int app = pick_up(&pod, HEAD_END);
+    assert_int_equal(gateway_pod_watch(t.gateway, "default", "rev", "a").load, 1);
+    assert_int_equal(t.idles, 0);
+    answer(app, client);
+    world_await(t.world, has_been_idle, NULL);
+    struct gateway_pod_use use = gateway_pod_watch(t.gateway, "default", "rev", "a");
+    assert_true(use.load == 0 && use.last_end_ms > 0);
+}
+
+static void test_an_acme_challenge_is_answered_without_a_redirect(void **state)
+{
+    world_apply(
+        t.world,
+        "{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress,"
+        " metadata: {name: acme}, spec: {httpOption: Redirected, rules: [{hosts: [a],"
+        " visibility: ExternalIP, http: {paths: [{path: /.well-known/acme-challenge/t,"
+        " appendHeaders: {Knap-Acme-Answer: t.proof},"
+        " splits: [{serviceName: knap-acme, serviceNamespace: default, servicePort: 80}]}]}}]}}");
+    world_settle(t.world);
+    int client = ask("GET /.well-known/acme-challenge/t HTTP/1.1\r\nHost: a\r\n\r\n");
+    unit_assert_contains(hear(client, "\r\n\r\nt.proof"), "HTTP/1.1 200");
 }
 
 /* The pod reads `request` on a kept-alive connection and closes it. Returns the client. */
@@ -440,6 +503,9 @@ int main(void)
         TEST(test_redirect),
         TEST(test_a_cold_start_holds_requests_in_order),
         TEST(test_waiters_learn_why_no_pod_comes),
+        TEST(test_waiters_follow_their_route_to_another_revision),
+        TEST(test_a_watched_pod_tells_when_it_is_idle),
+        TEST(test_an_acme_challenge_is_answered_without_a_redirect),
         TEST(test_only_an_idempotent_request_is_sent_twice),
         TEST(test_a_refused_connection_goes_back_to_the_queue),
         TEST(test_bad_answers),

@@ -270,7 +270,7 @@ static void test_a_refused_request_keeps_its_place(void **state)
     int64_t now_ms = 5000;
     for (; now_ms < 5000 + QUEUE_PATIENCE_MS; now_ms += QUEUE_REST_MS) {
         assert_int_equal(queue_pod_refused(t.queue, pod, now_ms), QUEUE_RETRY_AND_ROUSE);
-        assert_int_equal(queue_reenter(t.queue, &tickets[0], now_ms * 1000), QUEUE_WAIT);
+        assert_int_equal(queue_reenter(t.queue, t.queue, &tickets[0], now_ms * 1000), QUEUE_WAIT);
         queue_pod_rouse(t.queue, pod);
         assert_true(handed_back(&tickets[0]));
     }
