@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/buf.h"
+#include "base/utf8.h"
 
 bool text_eq(const char *a, const char *b)
 {
@@ -55,31 +56,12 @@ bool text_to_double(const char *text, double *value)
     return true;
 }
 
-/* The length of the well-formed sequence that starts `s`, or 0 (RFC 3629, section 4). */
-static size_t utf8_sequence(struct slice s)
-{
-    const unsigned char *b = (const unsigned char *)s.data;
-    if (b[0] < 0x80)
-        return b[0] != 0;
-    size_t len = b[0] < 0xe0 ? 2 : b[0] < 0xf0 ? 3 : 4;
-    if (b[0] < 0xc2 || b[0] > 0xf4 || s.len < len)
-        return 0;
-    unsigned char low = b[0] == 0xe0 ? 0xa0 : b[0] == 0xf0 ? 0x90 : 0x80;
-    unsigned char high = b[0] == 0xed ? 0x9f : b[0] == 0xf4 ? 0x8f : 0xbf;
-    if (b[1] < low || b[1] > high)
-        return 0;
-    for (size_t i = 2; i < len; i++)
-        if ((b[i] & 0xc0) != 0x80)
-            return 0;
-    return len;
-}
-
 char *text_from_bytes(struct slice bytes)
 {
     struct buf out = {0};
     buf_reserve(&out, bytes.len);
     while (bytes.len) {
-        size_t len = utf8_sequence(bytes);
+        size_t len = *bytes.data ? utf8_sequence(bytes) : 0;
         buf_add_slice(&out, len ? (struct slice){bytes.data, len} : SLICE("\xef\xbf\xbd"));
         bytes = slice_skip(bytes, len ?: 1);
     }

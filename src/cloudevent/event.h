@@ -57,7 +57,7 @@ struct ce_event {
     size_t extension_count, carried_count;
 
     /* Private. */
-    bool overflowed;
+    bool saw_content_type;
     size_t scratch_used;
     struct ce_block *blocks;
 
@@ -90,13 +90,18 @@ bool ce_set_typed(struct ce_event *event, struct ce_attribute attribute);
 bool ce_set_integer(struct ce_event *event, struct slice name, int32_t value);
 /* RFC 3339 in UTC, without trailing zeros in the fraction. */
 bool ce_set_time(struct ce_event *event, struct slice name, int64_t wall_ns);
+/* As ce_set_typed, but it leaves an attribute that is there as it is, and then fails too. */
+bool ce_add(struct ce_event *event, struct ce_attribute attribute);
 void ce_remove(struct ce_event *event, struct slice name);
 
 /* Adds a header to `carried`, or replaces the one of that name. Borrows both. One that finds no
  * slot is dropped. */
 void ce_carry(struct ce_event *event, struct slice name, struct slice value);
 
-/* The attribute that a lower-case name stands for, or CE_CORE_COUNT for an extension. */
+/* datacontenttype without its parameters; `data` is NULL if it is absent. */
+struct slice ce_media_type(const struct ce_event *event);
+
+/* The attribute that a name in any case stands for, or CE_CORE_COUNT for an extension. */
 enum ce_core ce_core_find(struct slice name);
 /* Its name in the event's version. */
 struct slice ce_core_name(const struct ce_event *event, enum ce_core core);

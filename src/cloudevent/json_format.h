@@ -12,8 +12,8 @@
  * gets application/json, which the format implies. */
 bool ce_json_read(struct ce_event *event, struct slice text, struct err *err);
 
-/* Appends a checked event. The payload becomes `data` if it would read back the same, and
- * `data_base64` if not. */
+/* Appends a checked event. The payload becomes `data` if it is JSON of a JSON type, or UTF-8 of
+ * another type, and `data_base64` if not. */
 void ce_json_write(struct buf *out, const struct ce_event *event);
 
 struct ce_batch {
