@@ -1,6 +1,10 @@
 /* Knative's networking and caching kinds. Controllers write them, but so can any client. */
 #include "api/admission.h"
 
+enum {
+    MAX_DNS_NAMES = 100
+};
+
 void ingress_defaults(struct admission *a)
 {
     spot_each(rule, &a->root, "spec.rules") {
@@ -73,10 +77,20 @@ void serverless_service_validate(struct admission *a)
     check_range(&a->root, "spec.numActivators", 0, INT32_MAX);
 }
 
+static const char *dns_name_fault(const char *name)
+{
+    return name_fault_host(text_has_prefix(name, "*.") ? name + 2 : name);
+}
+
 void certificate_validate(struct admission *a)
 {
     check_present(&a->root, "spec.dnsNames");
-    check_present(&a->root, "spec.secretName");
+    if (json_array_size(obj_get(a->object, "spec.dnsNames")) > MAX_DNS_NAMES)
+        refuse(&a->root, "spec.dnsNames", "must have at most %d names", MAX_DNS_NAMES);
+    spot_each(name, &a->root, "spec.dnsNames")
+        check_name(&name, NULL, dns_name_fault);
+    if (check_present(&a->root, "spec.secretName"))
+        check_name(&a->root, "spec.secretName", name_fault_subdomain);
 }
 
 void domain_claim_validate(struct admission *a)

@@ -170,7 +170,7 @@ static const struct field mapping_tls_fields[] = {
 static const struct field domain_mapping_spec_fields[] = {
     OBJECT("ref", 0, reference_fields, .description = "What the domain leads to."),
     NULLABLE("tls", 0, OBJECT, .fields = mapping_tls_fields,
-             .description = "The host's certificate. Stored only: the gateway speaks plain HTTP."),
+             .description = "The host's certificate, in place of one that is issued."),
     {0},
 };
 
