@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "api/cluster_issuer.h"
 #include "api/columns.h"
 #include "api/kind_rows.h"
 #include "api/schema_tables.h"
@@ -385,6 +386,17 @@ static const struct kind kinds[KIND_FIRST_EVENTING] = {
         .schema = knative_serving_schema,
         .columns = operator_columns,
         .validate = knative_serving_validate,
+    },
+    {
+        .id = KIND_CLUSTER_ISSUER,
+        CUSTOM("cert-manager.io", "v1", "cert-manager"),
+        NAMES("ClusterIssuer", "clusterissuer", "clusterissuers"),
+        .description = "Says who issues certificates.",
+        .short_names = WORDS("ciss"),
+        .has_status = true,
+        .schema = cluster_issuer_schema,
+        .columns = ready_columns,
+        .validate = cluster_issuer_validate,
     },
 };
 
