@@ -50,6 +50,7 @@ bool config_apply(struct config *config, const char *name, const json_t *data, s
 void config_init(struct config *config)
 {
     *config = (struct config){0};
+    config_eventing_init(&config->eventing);
     for (size_t i = 0; i < CONFIG_MAP_COUNT; i++) {
         struct err err = {0};
         config_apply(config, config_maps[i].name, NULL, &err);
@@ -59,6 +60,7 @@ void config_init(struct config *config)
 
 void config_fini(struct config *config)
 {
+    config_eventing_fini(&config->eventing);
     for (size_t i = 0; i < CONFIG_MAP_COUNT; i++)
         json_decref(take(config->held[i]));
 }

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "api/config_eventing.h"
 #include "api/feature.h"
 #include "base/err.h"
 
@@ -66,6 +67,7 @@ struct config_network {
     const char *ingress_class, *certificate_class;
     const char *domain_template, *tag_template; /* see template.h */
     const char *default_external_scheme;
+    const char *trusted_proxies; /* see base/networks.h */
     enum plain_http http_protocol;
     int32_t rollout_duration_seconds;
     bool external_domain_tls, cluster_local_domain_tls, system_internal_tls;
@@ -93,7 +95,15 @@ struct config_features {
     enum secure_pod_defaults secure_pod_defaults;
 };
 
+/* Which of Knative's two sets of names the metrics have. */
+enum metrics_names {
+    METRICS_1_14,
+    METRICS_OTEL,
+    METRICS_BOTH,
+};
+
 struct config_observability {
+    enum metrics_names metrics_names;
     bool request_log, probe_request_log;
     const char *request_log_template, *revision_url_template;
     const char *metrics_protocol, *metrics_endpoint;
@@ -129,7 +139,8 @@ struct config {
     struct config_observability observability;
     struct config_tracing tracing;
     struct config_certmanager certmanager;
-    json_t *held[CONFIG_MAP_COUNT]; /* what the pointers above point into */
+    struct config_eventing eventing; /* of another namespace: config_apply leaves it alone */
+    json_t *held[CONFIG_MAP_COUNT];  /* what the pointers above point into */
 };
 
 /* With upstream's defaults. */

@@ -4,10 +4,12 @@
 
 #include "api/keys.h"
 #include "api/names.h"
+#include "api/request_template.h"
 #include "api/selector.h"
 #include "api/template.h"
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/networks.h"
 #include "base/text.h"
 #include "base/yaml.h"
 
@@ -206,6 +208,7 @@ static const struct setting network_settings[] = {
      SETTING_WORDS("enabled", "redirected", "disabled")},
     {ROW("rollout-duration", INT, network.rollout_duration_seconds, "0"),
      .legacy = {"rolloutDuration"}},
+    {ROW("trusted-proxies", TEXT, network.trusted_proxies, "")},
     {ROW("autocreate-cluster-domain-claims", BOOL, network.autocreate_cluster_domain_claims,
          "false"),
      .legacy = {"autocreateClusterDomainClaims"}},
@@ -244,6 +247,10 @@ static void finish_network(struct config_reading *r)
         selector_from_json(c->wildcard_cert_selector, &err);
     if (!selector)
         err_add_cause(r->err, selector_key, "%s", err.message);
+
+    scoped(networks_fini) struct networks proxies = {0};
+    if (!networks_parse(c->trusted_proxies, &proxies, &err))
+        err_add_cause(r->err, "trusted-proxies", "%s", err.message);
 }
 
 static bool is_string_map(const json_t *map)
@@ -300,6 +307,8 @@ static const struct setting observability_settings[] = {
     {ROW("logging.enable-probe-request-log", BOOL, observability.probe_request_log, "false")},
     {ROW("logging.request-log-template", TEXT, observability.request_log_template, "")},
     {ROW("logging.revision-url-template", TEXT, observability.revision_url_template, "")},
+    {ROW("metrics-names", ENUM, observability.metrics_names, "1.14"),
+     SETTING_WORDS("1.14", "otel", "both")},
     {ROW("metrics-protocol", WORD, observability.metrics_protocol, "none"),
      .legacy = {"metrics.backend-destination"}, METRICS_PROTOCOLS},
     {ROW("metrics-endpoint", TEXT, observability.metrics_endpoint, ""),
@@ -336,6 +345,22 @@ static void finish_observability(struct config_reading *r)
     read_period(r, "metrics.reporting-period-seconds", &c->metrics_interval_ms);
     read_period(r, "metrics.request-metrics-reporting-period-seconds",
                 &c->request_metrics_interval_ms);
+
+    /* Who asks for Prometheus under today's keys has dashboards with today's names. */
+    bool today =
+        (text_at(r, "metrics-protocol") && !text_eq(c->metrics_protocol, "none")) ||
+        (text_at(r, "request-metrics-protocol") && !text_eq(c->request_metrics_protocol, "none"));
+    if (today && !text_at(r, "metrics-names"))
+        c->metrics_names = METRICS_OTEL;
+
+    if (text_eq(c->tracing_protocol, "http/protobuf") && !*c->tracing_endpoint)
+        err_add_cause(r->err, "tracing-endpoint", "is required for the protocol http/protobuf");
+
+    scoped(buf_fini) struct buf line = {0};
+    scoped(err_fini) struct err err = {0};
+    if (c->request_log &&
+        !request_template_render(c->request_log_template, &(struct request_facts){0}, &line, &err))
+        err_add_cause(r->err, "logging.request-log-template", "%s", err.message);
 }
 
 static const struct setting tracing_settings[] = {

@@ -3,17 +3,23 @@
 #include "api/template.h"
 
 #include <ctype.h>
+#include <math.h>
 
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/quote.h"
 #include "base/text.h"
 
 enum {
     TEMPLATE_DEPTH_MAX = 32,
-    TEMPLATE_OUTPUT_MAX = 64 * 1024,
+    TEMPLATE_OUTPUT_MAX = 512 * 1024, /* the largest request head, with every byte escaped */
 };
 
 #define SPACES " \t\r\n"
+#define FUNCTIONS "index, js, eq, ne, lt, le, gt, ge, not, and, or"
+
+/* No field has this name. A struct has null under it, and headers what an absent key reads as. */
+#define MARK ""
 
 struct render {
     const char *at;
@@ -71,14 +77,76 @@ static bool read_close(struct render *r)
 
 static bool is_truthy(const json_t *value)
 {
-    return json_is_true(value) || json_string_length(value) || json_object_size(value);
+    return json_is_true(value) || json_string_length(value) || json_object_size(value) ||
+           json_array_size(value) || json_number_value(value) != 0;
 }
 
 static json_t *member(const json_t *map, struct slice key)
 {
-    return json_incref(json_object_getn(map, key.data, key.len)) ?: json_string("");
+    json_t *value = json_object_getn(map, key.data, key.len) ?: json_object_get(map, MARK);
+    return json_incref(value) ?: json_string("");
 }
 
+json_t *template_struct(json_t *object)
+{
+    json_object_set_new(object, MARK, json_null());
+    return object;
+}
+
+json_t *template_headers_new(void)
+{
+    return json_pack("{s:[]}", MARK);
+}
+
+static char *canonical_name(struct slice name)
+{
+    char *text = text_from_bytes(name);
+    for (char *c = text; *c; c++)
+        *c = c == text || c[-1] == '-' ? (char)toupper((unsigned char)*c) : ascii_lower(*c);
+    return text;
+}
+
+void template_headers_add(json_t *headers, struct slice name, json_t *value)
+{
+    scoped(free_drop) char *key = canonical_name(name);
+    if (!json_object_get(headers, key))
+        json_object_set_new(headers, key, json_array());
+    json_array_append_new(json_object_get(headers, key), value);
+}
+
+json_t *template_headers_get(const json_t *headers, struct slice name)
+{
+    scoped(free_drop) char *key = canonical_name(name);
+    return json_incref(json_array_get(json_object_get(headers, key), 0)) ?: json_string("");
+}
+
+/* As Go's %v. False for a map. */
+static bool print_value(struct buf *out, const json_t *value)
+{
+    if (json_is_object(value)) {
+        const json_t *text = json_object_get(value, TEMPLATE_STRING);
+        return json_is_null(json_object_get(value, MARK)) && text && print_value(out, text);
+    }
+    if (json_is_array(value)) {
+        buf_add_char(out, '[');
+        obj_each(item, value) {
+            buf_add_text(out, item_index ? " " : "");
+            print_value(out, item);
+        }
+        buf_add_char(out, ']');
+    } else if (json_is_integer(value)) {
+        buf_printf(out, "%lld", json_integer_value(value));
+    } else if (json_is_real(value)) {
+        buf_printf(out, "%.15g", json_real_value(value));
+    } else if (json_is_boolean(value)) {
+        buf_add_text(out, json_is_true(value) ? "true" : "false");
+    } else {
+        buf_add_slice(out, slice_of(json_string_value(value)));
+    }
+    return true;
+}
+
+static json_t *read_operand(struct render *r);
 static json_t *read_pipeline(struct render *r);
 
 static json_t *read_string(struct render *r)
@@ -98,7 +166,7 @@ static json_t *read_string(struct render *r)
     return obj_text(buf_slice(&text).data);
 }
 
-/* A label that is absent reads as empty, but a field of the values themselves must exist. */
+/* A label that is absent reads as empty, but a field of a struct or the values must exist. */
 static json_t *read_fields(struct render *r)
 {
     json_auto_t *value = json_incref(read_token(r, "$") ? r->root : r->dot);
@@ -107,7 +175,14 @@ static json_t *read_fields(struct render *r)
         if (name.len == 0)
             break;
         r->at += name.len;
-        if (value == r->root && !json_object_getn(value, name.data, name.len)) {
+        const json_t *mark = json_object_get(value, MARK);
+        if (json_is_array(mark) && slice_eq(name, SLICE("Get"))) {
+            json_auto_t *key = deepen(r) ? read_operand(r) : NULL;
+            r->depth--;
+            return key ? template_headers_get(value, slice_of(json_string_value(key))) : NULL;
+        }
+        if ((value == r->root || json_is_null(mark)) &&
+            !json_object_getn(value, name.data, name.len)) {
             err_set(r->err, ERR_INVALID, "there is no field .%.*s", SLICE_ARG(name));
             return NULL;
         }
@@ -123,8 +198,14 @@ static json_t *read_operand(struct render *r)
         return read_string(r);
     if (peek(r, ".") || peek(r, "$"))
         return read_fields(r);
+    if (isdigit((unsigned char)*r->at)) {
+        char *end;
+        double number = strtod(r->at, &end);
+        r->at = end;
+        return json_real(MIN(number, 0x1p53));
+    }
     if (!read_token(r, "(")) {
-        expected(r, "a field, a string, or one of index, eq, ne, not, and, or");
+        expected(r, "a field, a string, a number, or one of " FUNCTIONS);
         return NULL;
     }
     json_auto_t *value = deepen(r) ? read_pipeline(r) : NULL;
@@ -134,15 +215,64 @@ static json_t *read_operand(struct render *r)
 
 static json_t *call_index(const json_t *args)
 {
-    return member(json_array_get(args, 0), slice_of(json_string_value(json_array_get(args, 1))));
+    const json_t *from = json_array_get(args, 0), *key = json_array_get(args, 1);
+    if (json_is_array(from))
+        return json_incref(json_array_get(from, (size_t)fmax(json_number_value(key), 0)))
+                   ?: json_string("");
+    return member(from, slice_of(json_string_value(key)));
+}
+
+/* Go writes an apostrophe as \', which JSON does not allow. This form is good in both. */
+static json_t *call_js(const json_t *args)
+{
+    scoped(buf_fini) struct buf text = {0};
+    scoped(buf_fini) struct buf escaped = {0};
+    print_value(&text, json_array_get(args, 0));
+    quote_escape(&escaped, buf_slice(&text), "'<>&=");
+    /* Each call may double it; emit() refuses what is this long. */
+    return json_stringn_nocheck(escaped.data, MIN(escaped.len, TEMPLATE_OUTPUT_MAX + 1));
+}
+
+static bool is_same(const json_t *a, const json_t *b)
+{
+    return json_is_number(a) && json_is_number(b) ? json_number_value(a) == json_number_value(b)
+                                                  : json_equal(a, b);
 }
 
 static json_t *call_eq(const json_t *args)
 {
     obj_each(arg, args)
-        if (arg_index > 0 && json_equal(arg, json_array_get(args, 0)))
+        if (arg_index > 0 && is_same(arg, json_array_get(args, 0)))
             return json_true();
     return json_false();
+}
+
+static double difference(const json_t *args)
+{
+    const json_t *a = json_array_get(args, 0), *b = json_array_get(args, 1);
+    if (json_is_string(a) && json_is_string(b))
+        return strcmp(json_string_value(a), json_string_value(b));
+    return json_number_value(a) - json_number_value(b);
+}
+
+static json_t *call_lt(const json_t *args)
+{
+    return json_boolean(difference(args) < 0);
+}
+
+static json_t *call_le(const json_t *args)
+{
+    return json_boolean(difference(args) <= 0);
+}
+
+static json_t *call_gt(const json_t *args)
+{
+    return json_boolean(difference(args) > 0);
+}
+
+static json_t *call_ge(const json_t *args)
+{
+    return json_boolean(difference(args) >= 0);
 }
 
 static json_t *call_ne(const json_t *args)
@@ -181,6 +311,8 @@ static const struct function {
 } functions[] = {
     {"index", call_index, 2, 2}, {"eq", call_eq, 2, SIZE_MAX},   {"ne", call_ne, 2, 2},
     {"not", call_not, 1, 1},     {"and", call_and, 1, SIZE_MAX}, {"or", call_or, 1, SIZE_MAX},
+    {"js", call_js, 1, 1},       {"lt", call_lt, 2, 2},          {"le", call_le, 2, 2},
+    {"gt", call_gt, 2, 2},       {"ge", call_ge, 2, 2},
 };
 
 /* `piped` (may be NULL) becomes the last argument. */
@@ -205,7 +337,7 @@ static json_t *read_command(struct render *r, json_t *piped)
             return read_call(r, &functions[i], piped);
     if (!piped)
         return read_operand(r);
-    expected(r, "one of index, eq, ne, not, and, or");
+    expected(r, "one of " FUNCTIONS);
     return NULL;
 }
 
@@ -232,11 +364,9 @@ static bool render_value(struct render *r)
     json_auto_t *value = read_pipeline(r);
     if (!value || !read_close(r))
         return false;
-    if (json_is_boolean(value))
-        return emit(r, json_is_true(value) ? SLICE("true") : SLICE("false"));
-    if (r->live && !json_is_string(value))
+    if (r->live && !print_value(r->out, value))
         return err_set(r->err, ERR_INVALID, "a map cannot be printed: pick a key with index");
-    return emit(r, slice_of(json_string_value(value)));
+    return emit(r, SLICE(""));
 }
 
 static bool render_text(struct render *r, bool nested);

@@ -3,6 +3,7 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "cluster/alarm.h"
+#include "telemetry/tally.h"
 
 struct scaler_reading gauge_read(const struct gauge *gauge)
 {
@@ -11,11 +12,34 @@ struct scaler_reading gauge_read(const struct gauge *gauge)
     return (struct scaler_reading){demand, cluster_mono_us(gauge->cluster)};
 }
 
+static void publish(const struct gauge *gauge, const struct scaler_reading *reading, bool tick)
+{
+    const struct scaler *scaler = &gauge->scaler;
+    const struct scale_sample sample = {
+        .awake = true,
+        .rps = scaler->setting.scaling.metric == SCALING_RPS,
+        .panicking = scaler->decider.panicking,
+        .latest = scaler->latest,
+        .stable = scaler->stable,
+        .panic = scaler->panic,
+        .target = scaler->setting.scaling.target,
+        .concurrency = scaler->concurrency,
+        .excess_capacity = scaler_excess_capacity(scaler),
+        .desired = scaler->decider.want,
+        .requested = gauge->replicas,
+        .ready = scaler->setting.ready,
+        .open = reading->demand.open,
+        .waiting = reading->demand.waiting,
+    };
+    tally_scale(gauge->ns, gauge->name, &sample, tick, reading->now_us / 1000);
+}
+
 static void on_tick(void *arg)
 {
     struct gauge *gauge = arg;
     const struct scaler_reading reading = gauge_read(gauge);
     enum scaler_news news = scaler_tick(&gauge->scaler, &reading);
+    publish(gauge, &reading, true);
     if (news == SCALER_NEEDS_PODS)
         controller_enqueue_first(gauge->controller, gauge->ns, gauge->name);
     else if (news == SCALER_CHANGED)
@@ -43,6 +67,10 @@ void gauge_free(struct gauge *gauge)
 {
     if (!gauge)
         return;
+    const struct scaling *scaling = &gauge->scaler.setting.scaling;
+    const struct scale_sample asleep = {.rps = scaling->metric == SCALING_RPS,
+                                        .target = scaling->target};
+    tally_scale(gauge->ns, gauge->name, &asleep, false, cluster_mono_ms(gauge->cluster));
     alarm_free(gauge->alarm);
     scaler_fini(&gauge->scaler);
     free(gauge->uid);
@@ -57,5 +85,9 @@ struct activity_plan gauge_update(struct gauge *gauge, const struct scaler_setti
     const struct scaler_reading reading = gauge_read(gauge);
     if (!alarm_armed(gauge->alarm))
         alarm_start(gauge->alarm, SCALER_TICK_MS);
-    return scaler_update(&gauge->scaler, setting, &reading, poked);
+    struct activity_plan plan = scaler_update(&gauge->scaler, setting, &reading, poked);
+    gauge->replicas = plan.replicas;
+    if (!scaler_asleep(&gauge->scaler, &plan))
+        publish(gauge, &reading, false);
+    return plan;
 }

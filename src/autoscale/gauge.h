@@ -8,6 +8,7 @@
 struct gauge {
     char *uid; /* of its PodAutoscaler */
     struct scaler scaler;
+    int32_t replicas; /* of the last plan */
 
     struct cluster *cluster;
     struct controller *controller;

@@ -22,9 +22,10 @@ static void sample(struct scaler *scaler, const struct scaler_reading *reading)
 {
     const struct autoscale_demand *before = &scaler->sampled.demand, *now = &reading->demand;
     double elapsed_us = (double)MAX(reading->now_us - scaler->sampled.now_us, 1);
+    scaler->concurrency = mean_concurrency(before, now, elapsed_us);
     scaler->latest = scaler->setting.scaling.metric == SCALING_RPS
                          ? growth(before->requests, now->requests) * 1e6 / elapsed_us
-                         : mean_concurrency(before, now, elapsed_us);
+                         : scaler->concurrency;
     /* More than one if the loop was held up. */
     size_t seconds = MIN((size_t)llround(elapsed_us / 1e6), scaler->window.size);
     for (size_t i = 0; i < MAX(seconds, 1); i++)

@@ -37,6 +37,7 @@ struct scaler {
     int64_t used_until_ms;
     struct window window;
     double latest;        /* the metric over the last tick */
+    double concurrency;   /* over that tick, whatever the metric */
     double stable, panic; /* the two averages at the last decision */
 };
 

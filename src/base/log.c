@@ -8,10 +8,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log_history.h"
+#include "base/quote.h"
 #include "base/text.h"
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static enum log_level least_level = LOG_LEVEL_INFO;
+static bool as_json;
 
 bool log_set_level(const char *name)
 {
@@ -22,6 +24,36 @@ bool log_set_level(const char *name)
         }
     }
     return false;
+}
+
+bool log_set_format(const char *name)
+{
+    as_json = text_eq(name, "json");
+    return as_json || text_eq(name, "text");
+}
+
+static struct slice object_of(const char *text)
+{
+    static const char name_characters[] = "abcdefghijklmnopqrstuvwxyz0123456789-.";
+    size_t ns = strspn(text, name_characters);
+    size_t name = ns && text[ns] == '/' ? strspn(text + ns + 1, name_characters) : 0;
+    bool found = name && text_has_prefix(text + ns + 1 + name, ": ");
+    return (struct slice){text, found ? ns + 1 + name : 0};
+}
+
+static void write_json(struct buf *out, enum log_level level, int64_t now_ns, const char *part,
+                       const char *text)
+{
+    static const char *const severities[] = {"DEBUG", "INFO", "WARNING", "ERROR"};
+    buf_printf(out, "{\"severity\":\"%s\",\"timestamp\":\"%s\",\"logger\":", severities[level],
+               time_format_ns(now_ns).text);
+    quote_json(out, slice_of(part));
+    buf_add_text(out, ",\"message\":");
+    quote_json(out, slice_of(text));
+    struct slice object = object_of(text);
+    if (object.len)
+        buf_printf(out, ",\"knative.dev/key\":\"%.*s\"", SLICE_ARG(object));
+    buf_add_char(out, '}');
 }
 
 static enum log_channel channel_of(const char *part)
@@ -43,9 +75,14 @@ static void emit(enum log_level level, bool print, const char *part, const char 
             buf_add_char(&line, (char)*c);
     }
     log_history_add(channel_of(part), now_ns, buf_slice(&line));
+    if (!print)
+        return;
+    if (as_json) {
+        buf_truncate(&line, 0);
+        write_json(&line, level, now_ns, part, text);
+    }
     buf_add_char(&line, '\n');
-    if (print)
-        fd_write_all(STDERR_FILENO, buf_slice(&line)); /* there is nowhere to report a failure */
+    fd_write_all(STDERR_FILENO, buf_slice(&line)); /* there is nowhere to report a failure */
 }
 
 void log_write(enum log_level level, const char *part, const char *fmt, ...)

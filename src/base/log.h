@@ -14,7 +14,12 @@ enum log_level {
 /* Call before other threads start. Fails on a name other than debug, info, warn and error. */
 bool log_set_level(const char *name);
 
-/* `part` names the component, such as "gateway". Control characters in the text are escaped. */
+/* The same for the form of lines on standard error: text, or json with the keys severity,
+ * timestamp, logger and message, as Knative's components have them. */
+bool log_set_format(const char *name);
+
+/* `part` names the component, such as "gateway". Control characters in the text are escaped. Start
+ * a text about one object with "namespace/name: ", which JSON lines also have as a key. */
 void log_write(enum log_level level, const char *part, const char *fmt, ...) printf_like(3, 4);
 
 /* For what happens in the normal course of traffic. It goes to the history, and to standard error

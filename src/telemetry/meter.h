@@ -16,6 +16,7 @@ enum meter_kind {
     METER_PING_SOURCE,
     METER_API_SERVER_SOURCE,
     METER_KAFKA_SOURCE,
+    METER_GATEWAY, /* the one for what belongs to no object */
     METER_KINDS,
 };
 
@@ -46,6 +47,7 @@ enum measure {
     MEASURE_QUEUE,      /* the part before that */
     MEASURE_COLD_START, /* from the wake-up to a ready pod; by its kind */
     MEASURE_PHASE,      /* a part of that; by its name */
+    MEASURE_REFUSAL,    /* an answer of the gateway's own; by status and reason */
 
     /* Both by status, which is 0 if no answer came, and event type. */
     MEASURE_DISPATCH, /* a Broker or channel took an event, or one try to send an event ended */

@@ -14,7 +14,8 @@ struct served {
     struct span span, app_span;
 };
 
-/* `meter` may be NULL, and is borrowed until served_end. */
+/* `meter` may be NULL, and is borrowed until served_end. If a request that waits is routed anew,
+ * set the member. */
 void served_begin(struct served *served, struct meter *meter, const struct http_head *request,
                   int64_t now_us);
 
@@ -45,8 +46,7 @@ struct served_outcome {
 /* Once, while the client's stream is still open. */
 void served_end(struct served *served, const struct served_outcome *outcome, int64_t now_us);
 
-/* A request that was answered without a queue: an unknown host, a wrong key, a redirect. It is
- * counted by `reason`, which must be one of a fixed set. */
+/* Counts an error that the gateway made itself, by its Knap-Reason. */
 void served_refusal(int status, const char *reason);
 
 /* A probe that the gateway answers itself. It is only logged, and only if that is asked for. */
