@@ -3,6 +3,7 @@
 
 #include "api/admission.h"
 #include "api/config_maps.h"
+#include "api/route_policy.h"
 #include "api/scaling.h"
 #include "base/alloc.h"
 
@@ -75,6 +76,33 @@ static void check_own_annotations(struct admission *a)
                    "autoscaling annotations must be put under "
                    "\"spec.template.metadata.annotations\" to work");
     check_overrides(&annotations);
+}
+
+/* Of a Service, Route or DomainMapping. A misspelt key could leave it open, so that is pointed out.
+ */
+static void check_route_policy(struct admission *a)
+{
+    struct spot annotations = spot_at(&a->root, "metadata.annotations");
+    scoped(err_fini) struct err faults = {0};
+    struct route_policy policy;
+    route_policy_parse(annotations.json, &policy, &faults);
+    refuse_all(&annotations, &faults);
+    obj_each_key(key, annotations.json)
+        if (text_has_prefix(key, PREFIX_KNAP) && !route_policy_knows(key) &&
+            annotation_changes(a, key))
+            caution(a,
+                    "annotation %s has no effect here: did you mean %s, or to put it under "
+                    "spec.template.metadata.annotations?",
+                    key, route_policy_nearest(key));
+}
+
+/* Where it would do nothing, and seem to. */
+static void refuse_route_policy(const struct spot *annotations)
+{
+    obj_each_key(key, annotations->json)
+        if (text_has_prefix(key, PREFIX_KNAP) && route_policy_knows(key))
+            refuse(annotations, key,
+                   "must be put under \"metadata.annotations\" of the Service or Route to work");
 }
 
 static void check_scaling(const struct spot *annotations)
@@ -188,6 +216,7 @@ static void check_template(struct admission *a)
     check_scaling(&annotations);
     check_overrides(&annotations);
     check_sidecar_annotations(&annotations);
+    refuse_route_policy(&annotations);
     check_revision_spec(&spec);
 }
 
@@ -252,6 +281,7 @@ void service_defaults(struct admission *a)
 void service_validate(struct admission *a)
 {
     check_own_annotations(a);
+    check_route_policy(a);
     check_visibility(a);
     check_users(a);
     check_template(a);
@@ -269,8 +299,11 @@ void configuration_validate(struct admission *a)
 {
     check_own_annotations(a);
     check_owner_label(a, LABEL_SERVICE, "Service");
-    if (!is_owned(a))
+    if (!is_owned(a)) {
+        struct spot annotations = spot_at(&a->root, "metadata.annotations");
+        refuse_route_policy(&annotations);
         check_users(a);
+    }
     check_template(a);
 }
 
@@ -302,6 +335,7 @@ void route_defaults(struct admission *a)
 void route_validate(struct admission *a)
 {
     check_own_annotations(a);
+    check_route_policy(a);
     check_visibility(a);
     check_owner_label(a, LABEL_SERVICE, "Service");
     if (!is_owned(a))
@@ -332,6 +366,12 @@ void domain_mapping_validate(struct admission *a)
     if (obj_get(a->object, "metadata.generateName"))
         refuse(&a->root, "metadata.generateName", "must not be set: the name is the domain");
     check_overrides(&annotations);
+    check_route_policy(a);
+    for (const char *const *key =
+             WORDS(ANNOTATION_MODELS, ANNOTATION_AFFINITY_HEADER, ANNOTATION_AFFINITY_COOKIE);
+         *key; key++)
+        if (obj_annotation(a->object, *key))
+            refuse(&annotations, *key, "must be put on the Service that spec.ref names");
     check_users(a);
     for (const char *const *field = WORDS("apiVersion", "kind", "name"); *field; field++)
         check_present(&ref, *field);

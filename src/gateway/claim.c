@@ -18,6 +18,7 @@ struct gateway_claim {
     struct queue_limits limits;
     struct ticket ticket;
     enum gateway_claim_state state;
+    bool entered; /* the queue */
     unsigned resends;
     struct gateway_refusal refusal; /* owns its message */
     void (*settled)(void *arg);
@@ -89,6 +90,13 @@ struct gateway_claim *gateway_claim_new(struct gateway_loop *loop, const struct 
         .arg = arg,
     };
     route_ref(&route);
+    for (size_t i = 0; route.has_policy && i < ROUTE_STEPS && route.via[i]; i++) {
+        if (refusal_of_key(route.via[i], request->fields, &claim->refusal)) {
+            claim->state = GATEWAY_CLAIM_REFUSED;
+            return claim;
+        }
+    }
+    claim->entered = true;
     settle(claim, queue_enter(route.queue, &claim->ticket, now_us()));
     return claim;
 }
@@ -98,7 +106,8 @@ void gateway_claim_free(struct gateway_claim *claim, int status)
     (void)status;
     if (!claim)
         return;
-    queue_leave(claim->route.queue, &claim->ticket, now_us());
+    if (claim->entered)
+        queue_leave(claim->route.queue, &claim->ticket, now_us());
     route_unref(&claim->route);
     free((char *)claim->refusal.message);
     free(claim);

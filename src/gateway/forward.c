@@ -3,7 +3,14 @@
 #include "base/alloc.h"
 #include "gateway/fields.h"
 
-static void add(struct forward *forward, struct slice name, struct slice value)
+void forward_reset(struct forward *forward)
+{
+    forward->count = 0;
+    buf_truncate(&forward->chain, 0);
+    buf_truncate(&forward->forwarded, 0);
+}
+
+void forward_add(struct forward *forward, struct slice name, struct slice value)
 {
     if (forward->count == forward->capacity) {
         forward->capacity = forward->capacity * 2 + 16;
@@ -76,7 +83,6 @@ static void write_next_node(struct buf *out, struct slice *chain)
 static struct slice make_forwarded(struct buf *out, struct slice chain, struct slice host,
                                    struct slice proto)
 {
-    buf_truncate(out, 0);
     write_next_node(out, &chain);
     buf_add_slice(out, SLICE(";host="));
     write_value(out, host, false);
@@ -108,7 +114,7 @@ static void pass_on(struct forward *forward, struct slice *seen, enum field_role
             buf_add_slice(&forward->chain, SLICE(", "));
         }
     } else if (field.value.len || role == FIELD_OTHER || role >= FIELD_FORWARDED_OTHER) {
-        add(forward, field.name, field.value);
+        forward_add(forward, field.name, field.value);
         if (!seen[role].len)
             seen[role] = field.value;
     }
@@ -120,7 +126,7 @@ static void add_if_absent(struct forward *forward, struct slice *seen, enum fiel
     if (seen[role].len)
         return;
     seen[role] = value;
-    add(forward, field_names[role], value);
+    forward_add(forward, field_names[role], value);
 }
 
 static void add_own(struct forward *forward, struct slice *seen, struct slice authority,
@@ -128,22 +134,21 @@ static void add_own(struct forward *forward, struct slice *seen, struct slice au
 {
     write_ip(&forward->chain, peer);
     struct slice chain = buf_slice(&forward->chain);
-    add(forward, field_names[FIELD_FORWARDED_FOR], chain);
+    forward_add(forward, field_names[FIELD_FORWARDED_FOR], chain);
     add_if_absent(forward, seen, FIELD_FORWARDED_HOST, authority);
     add_if_absent(forward, seen, FIELD_FORWARDED_PROTO, secure ? SLICE("https") : SLICE("http"));
     add_if_absent(forward, seen, FIELD_PROXY_REQUEST, SLICE("activator"));
     if (!seen[FIELD_FORWARDED].len)
-        add(forward, field_names[FIELD_FORWARDED],
-            make_forwarded(&forward->forwarded, chain, seen[FIELD_FORWARDED_HOST],
-                           seen[FIELD_FORWARDED_PROTO]));
+        forward_add(forward, field_names[FIELD_FORWARDED],
+                    make_forwarded(&forward->forwarded, chain, seen[FIELD_FORWARDED_HOST],
+                                   seen[FIELD_FORWARDED_PROTO]));
 }
 
 struct http_head forward_head(struct forward *forward, const struct http_head *request,
                               const struct route *route, const union address *peer, bool secure)
 {
     struct slice seen[FIELD_ROLE_COUNT] = {0};
-    forward->count = 0;
-    buf_truncate(&forward->chain, 0);
+    forward_reset(forward);
 
     for (size_t i = 0; i < request->fields.count; i++) {
         struct http_field field = request->fields.items[i];

@@ -16,4 +16,8 @@ struct forward {
 struct http_head forward_head(struct forward *forward, const struct http_head *request,
                               const struct route *route, const union address *peer, bool secure);
 
+/* For making another list of fields in the same memory. */
+void forward_reset(struct forward *forward);
+void forward_add(struct forward *forward, struct slice name, struct slice value);
+
 void forward_fini(struct forward *forward);

@@ -3,8 +3,11 @@
  *   worker      a thread, its loop and its listeners
  *   front       probes, redirects, unknown hosts
  *   routes      host -> ingress -> split -> queue; written by reconciler
+ *   gate        keys, models and sessions, for the routes that have a policy
  *   queue       a revision's line and pods; given its limits by backends
- *   proxy       relays to the pod, with the head that forward makes; timeouts and retries */
+ *   proxy       relays to the pod, with the head that forward makes; timeouts and retries
+ *
+ * A guest's claim goes through routes and queue in the same way. */
 #include "gateway/gateway.h"
 
 #include "api/config.h"
@@ -71,7 +74,7 @@ static void on_pool_unused(struct queues *queues, unsigned loop, void *pool)
 static void on_config(void *arg)
 {
     struct gateway *gateway = arg;
-    const char *proxies = "";
+    const char *proxies = cluster_config(gateway->cluster)->network.trusted_proxies;
     for (unsigned i = 0; i < gateway->worker_count; i++)
         worker_trust(gateway->workers[i], proxies);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "gateway/dice.h"
 #include "gateway/fields.h"
+#include "gateway/policy.h"
 #include "gateway/queue.h"
 #include "http/certificate.h"
 
@@ -122,7 +123,7 @@ static bool compile_path(const struct compiler *compiler, struct ingress_path *p
 }
 
 static void add_host(struct ingress *ingress, const struct ingress_rule *rule, const char *name,
-                     bool local)
+                     enum ingress_scope scope)
 {
     char *lower = xstrdup(name);
     for (char *c = lower; *c; c++)
@@ -130,8 +131,7 @@ static void add_host(struct ingress *ingress, const struct ingress_rule *rule, c
     ingress->hosts = xreallocarray(ingress->hosts, ingress->host_count + 1, sizeof *ingress->hosts);
     ingress->hosts[ingress->host_count++] = (struct ingress_host){
         .name = slice_of(lower),
-        .scope = local || text_has_suffix(lower, "." CLUSTER_SERVICE_DOMAIN) ? INGRESS_LOCAL
-                                                                             : INGRESS_PUBLIC,
+        .scope = text_has_suffix(lower, "." CLUSTER_SERVICE_DOMAIN) ? INGRESS_LOCAL : scope,
         .rule = rule,
         .ingress = ingress,
     };
@@ -153,8 +153,21 @@ static bool compile_rule(const struct compiler *compiler, struct ingress *ingres
     const json_t *hosts = obj_get(spec, "hosts");
     obj_each(host, hosts)
         if (!text_empty(json_string_value(host)))
-            add_host(ingress, rule, json_string_value(host), local);
+            add_host(ingress, rule, json_string_value(host),
+                     local ? INGRESS_LOCAL : INGRESS_PUBLIC);
     return true;
+}
+
+/* A model leads where the Route's own cluster-local host does. */
+static void claim_models(struct ingress *ingress)
+{
+    scoped(free_drop) char *own = xasprintf("%s.%s", ingress->name, ingress->ns);
+    for (size_t i = 0; i < ingress->host_count; i++) {
+        if (slice_eq(ingress->hosts[i].name, slice_of(own))) {
+            add_host(ingress, ingress->hosts[i].rule, ingress->ns, INGRESS_MODELS);
+            return;
+        }
+    }
 }
 
 struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, void *arg,
@@ -178,6 +191,12 @@ struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, voi
             return NULL;
         }
     }
+    if (!policy_compile(obj_annotations(object), &ingress->policy, err)) {
+        ingress_unref(ingress);
+        return NULL;
+    }
+    if (ingress->policy && ingress->policy->models)
+        claim_models(ingress);
     return ingress;
 }
 
@@ -214,6 +233,7 @@ void ingress_unref(struct ingress *ingress)
         tls_certificate_unref(ingress->hosts[i].certificate);
         free_text(ingress->hosts[i].name);
     }
+    policy_free(ingress->policy);
     free(ingress->hosts);
     free(ingress->rules);
     free(ingress->name);
@@ -289,11 +309,16 @@ const struct ingress_path *ingress_match(const struct ingress_rule *rule,
     return NULL;
 }
 
-const struct ingress_split *ingress_pick(const struct ingress_path *path)
+const struct ingress_split *ingress_split_at(const struct ingress_path *path, uint32_t point)
 {
     const struct ingress_split *split = path->splits;
-    if (path->split_count > 1)
-        for (uint32_t roll = dice_below(path->total_weight); roll >= split->weight; split++)
-            roll -= split->weight;
+    for (; point >= split->weight; split++)
+        point -= split->weight;
     return split;
+}
+
+const struct ingress_split *ingress_pick(const struct ingress_path *path)
+{
+    return path->split_count > 1 ? ingress_split_at(path, dice_below(path->total_weight))
+                                 : path->splits;
 }

@@ -7,6 +7,7 @@
 #include "base/err.h"
 #include "http/head.h"
 
+struct policy;
 struct queue;
 struct tls_certificate;
 
@@ -33,7 +34,8 @@ struct ingress_rule {
 
 enum ingress_scope {
     INGRESS_PUBLIC,
-    INGRESS_LOCAL, /* for internal listeners only */
+    INGRESS_LOCAL,  /* for internal listeners only */
+    INGRESS_MODELS, /* no host, but the namespace of an Ingress that claims models */
 };
 
 /* One host of one rule. */
@@ -50,6 +52,7 @@ struct ingress {
     bool https_only;
     char *ns, *name;
     int64_t created_ms;
+    struct policy *policy; /* may be NULL */
     struct ingress_rule *rules;
     struct ingress_host *hosts; /* in the order of their rules */
     size_t rule_count, host_count;
@@ -87,6 +90,9 @@ const struct ingress_path *ingress_find_path(const struct ingress_rule *rule,
 /* The rule's first path that the request matches, or NULL. */
 const struct ingress_path *ingress_match(const struct ingress_rule *rule,
                                          const struct http_head *request);
+
+/* The split that covers a point below the path's total weight. */
+const struct ingress_split *ingress_split_at(const struct ingress_path *path, uint32_t point);
 
 /* One of the path's splits, at random by weight. */
 const struct ingress_split *ingress_pick(const struct ingress_path *path);

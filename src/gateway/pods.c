@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "gateway/dice.h"
+#include "gateway/hash.h"
 
 enum {
     /* With more pods than this, comparing two at random is nearly as good as comparing all. */
@@ -15,6 +16,7 @@ struct pod *pod_new(const char *name, const union address *address, unsigned loo
 {
     struct pod *pod = xcalloc(1, sizeof *pod + loops * sizeof *pod->pools);
     pod->name = xstrdup(name);
+    pod->id = hash_name(slice_of(name));
     pod->address = *address;
     list_init(&pod->drain_watchers);
     return pod;
@@ -70,7 +72,7 @@ void pod_set_unref(struct pod_set *set)
 struct pod *pod_set_find(const struct pod_set *set, const char *name)
 {
     for (size_t i = 0; i < pod_set_count(set); i++)
-        if (text_eq(set->pods[i]->name, name))
+        if (!set->pods[i]->superseded && text_eq(set->pods[i]->name, name))
             return set->pods[i];
     return NULL;
 }
@@ -93,11 +95,47 @@ static struct pod *take_least_loaded(struct pod *const *pods, size_t count, uint
     }
 }
 
+static uint32_t full_at(uint32_t limit)
+{
+    return limit ? MIN(limit, POD_LOAD) : POD_LOAD;
+}
+
+bool pod_set_has_slot(const struct pod_set *set, uint32_t limit)
+{
+    for (size_t i = 0; i < pod_set_count(set); i++)
+        if (set->pods[i]->state < full_at(limit))
+            return true;
+    return false;
+}
+
+bool pod_take_slot(struct pod *pod, uint32_t limit)
+{
+    return take_least_loaded(&pod, 1, full_at(limit)) != NULL;
+}
+
+/* Rendezvous hashing: a pod that comes or goes moves only its own share of the sessions. */
+struct pod *pod_set_wished(const struct pod_set *set, struct pod_wish wish)
+{
+    struct pod *best = NULL;
+    uint64_t best_rank = 0;
+    for (size_t i = 0; wish.kind != POD_WISH_NONE && i < pod_set_count(set); i++) {
+        struct pod *pod = set->pods[i];
+        if (pod->state & POD_RETIRED || (wish.kind == POD_WISH_PINNED && pod->id != wish.value))
+            continue;
+        uint64_t rank = hash_mix((uint64_t)pod->id << 32 | wish.value);
+        if (rank >= best_rank) {
+            best = pod;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
 struct pod *pod_set_take_slot(const struct pod_set *set, uint32_t limit)
 {
     if (!set)
         return NULL;
-    uint32_t full = limit ? MIN(limit, POD_LOAD) : POD_LOAD;
+    uint32_t full = full_at(limit);
     if (set->count > SCAN_MAX && full > SMALL_LIMIT) {
         size_t a = dice_below(set->count), b = dice_below(set->count);
         struct pod *two[] = {set->pods[MIN(a, b)], set->pods[MAX(a, b)]};

@@ -19,11 +19,13 @@ struct pod {
     _Atomic uint32_t state;
     _Atomic int64_t last_end_us; /* of a request */
     union address address;
+    char *name;
+    uint32_t id; /* the hash of the name */
 
     /* Guarded by the queue's lock. */
-    char *name;
     unsigned refs;
-    bool watched; /* someone waits to hear that it is idle */
+    bool superseded; /* by a pod of the same name at another address */
+    bool watched;    /* someone waits to hear that it is idle */
     struct list drain_watchers;
     int64_t first_refusal_ms, last_refusal_ms; /* of the latest run of refused connections */
 
@@ -35,6 +37,16 @@ struct pod_set {
     unsigned refs;
     size_t count;
     struct pod *pods[];
+};
+
+/* Which pod a request of a session wants. Start from {0}. */
+struct pod_wish {
+    enum {
+        POD_WISH_NONE,
+        POD_WISH_PINNED, /* the one whose id is `value`; any, once that takes no requests */
+        POD_WISH_HASHED, /* the one that ranks highest for `value` */
+    } kind;
+    uint32_t value;
 };
 
 struct pod *pod_new(const char *name, const union address *address, unsigned loops);
@@ -55,3 +67,11 @@ struct pod *pod_set_find(const struct pod_set *set, const char *name);
 /* Takes a slot of the least loaded pod, or returns NULL if none is free. Among equals the oldest
  * wins, so pods that are not needed stay idle. `limit` 0 is no limit. Needs no lock. */
 struct pod *pod_set_take_slot(const struct pod_set *set, uint32_t limit);
+
+bool pod_set_has_slot(const struct pod_set *set, uint32_t limit);
+
+/* The pod that alone will do, or NULL if any will. Needs no lock. */
+struct pod *pod_set_wished(const struct pod_set *set, struct pod_wish wish);
+
+/* Takes a slot of that pod, if it has one free. */
+bool pod_take_slot(struct pod *pod, uint32_t limit);

@@ -8,6 +8,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "gateway/affinity.h"
+#include "gateway/held_body.h"
+#include "gateway/policy.h"
 #include "gateway/refusal.h"
 #include "http/pool.h"
 
@@ -37,6 +40,7 @@ struct exchange {
 
     struct buf replay; /* all of the body that was read, if `replayable` */
     bool replayable;
+    bool held; /* `replay` is a held body */
     unsigned resends;
     bool perhaps_seen; /* by the app, on an earlier try */
 
@@ -59,6 +63,9 @@ static const char *backend(const struct exchange *x)
 static void forget_body(struct exchange *x)
 {
     x->replayable = false;
+    if (x->held)
+        held_body_release(x->replay.len);
+    x->held = false;
     if (x->replay.cap > SPARE_REPLAY_MAX) {
         buf_fini(&x->replay);
         x->replay = (struct buf){0};
@@ -82,11 +89,11 @@ static void finish(struct exchange *x)
     route_unref(&x->route);
     list_remove(&x->deadline.link);
 
+    forget_body(x);
     if (proxy->spare_count == SPARE_MAX) {
         destroy(x);
         return;
     }
-    forget_body(x);
     list_push_front(&proxy->spares, &x->deadline.link);
     proxy->spare_count++;
 }
@@ -113,11 +120,18 @@ struct http_pool *proxy_pool(struct proxy *proxy, struct pod *pod, bool h2c)
     return *pool;
 }
 
+static bool has_affinity(const struct exchange *x)
+{
+    return x->route.has_policy && policy_has_affinity(route_policy_of(&x->route));
+}
+
 static void send_request(struct exchange *x)
 {
     struct http_head head =
         forward_head(&x->proxy->forward, http_stream_head(x->client), &x->route,
                      http_stream_peer(x->client), http_stream_secure(x->client));
+    if (has_affinity(x))
+        affinity_untag(&x->proxy->forward, &x->route);
     x->app = http_pool_request(proxy_pool(x->proxy, x->ticket.pod, x->limits.h2c), &head,
                                x->bodiless, &app_events, x);
     if (x->bodiless)
@@ -244,13 +258,24 @@ static void on_app_end(void *arg, struct http_fields trailers)
     note_end(x);
 }
 
+static void send_tagged_head(struct exchange *x, struct http_head head, bool end)
+{
+    head.fields =
+        affinity_tag(&x->proxy->forward, &x->route, x->ticket.pod, http_stream_head(x->client),
+                     head.fields, http_stream_secure(x->client));
+    http_stream_send_head(x->client, &head, end);
+}
+
 static void on_app_head(void *arg, const struct http_head *head, bool end)
 {
     struct exchange *x = arg;
     forget_body(x);
-    http_stream_send_head(x->client, head, end);
     x->tunnel = head->status == 101;
     x->answered = head->status >= 200 || x->tunnel;
+    if (x->answered && has_affinity(x))
+        send_tagged_head(x, *head, end);
+    else
+        http_stream_send_head(x->client, head, end);
     if (x->answered && end)
         finish(x);
     else if (x->answered)
@@ -356,7 +381,7 @@ static void fail_for_shutdown(struct exchange *x)
 }
 
 void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
-                 const struct route *route)
+                 const struct route *route, struct buf *body)
 {
     if (proxy->closed) {
         refusal_send(client, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
@@ -374,12 +399,18 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         .client = client,
         .route = *route,
         .limits = queue_limits(route->queue),
-        .ticket = {.inbox = proxy->inbox, .arrived = on_arrived},
+        .ticket = {.inbox = proxy->inbox, .arrived = on_arrived, .wish = route->wish},
         .replay = x->replay,
         .replayable = true,
         .bodiless = end,
         .request_ended = end,
     };
+    if (body) {
+        buf_fini(&x->replay);
+        x->replay = *body;
+        *body = (struct buf){0};
+        x->held = x->request_ended = true;
+    }
     route_ref(route);
     deadline_add(&proxy->open, &x->deadline);
     deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->limits));

@@ -227,11 +227,23 @@ static void step_out(struct queue *queue, struct ticket *ticket)
     queue->waiting--;
 }
 
+static struct pod *take_slot(const struct queue *queue, const struct pod_set *pods,
+                             struct pod_wish wish)
+{
+    struct pod *wished = wish.kind != POD_WISH_NONE ? pod_set_wished(pods, wish) : NULL;
+    if (!wished)
+        return pod_set_take_slot(pods, queue->concurrency);
+    return pod_take_slot(wished, queue->concurrency) ? wished : NULL;
+}
+
 /* Gives free slots to the head of the line. `mine` (may be NULL) skips the inbox. */
 static void dispatch(struct queue *queue, const struct ticket *mine)
 {
-    for (struct ticket *ticket; (ticket = list_first(&queue->line, struct ticket, link));) {
-        struct pod *pod = pod_set_take_slot(queue->pods, queue->concurrency);
+    list_foreach(ticket, &queue->line, struct ticket, link) {
+        struct pod *pod = take_slot(queue, queue->pods, ticket->wish);
+        if (!pod && ticket->wish.kind != POD_WISH_NONE &&
+            pod_set_has_slot(queue->pods, queue->concurrency))
+            continue;
         if (!pod)
             return;
         step_out(queue, ticket);
@@ -346,8 +358,8 @@ void queue_pod_ready(struct queue *queue, const char *name, const union address 
         pod->last_refusal_ms = 0;
     } else {
         change_pods(queue, pod_new(name, address, queue->queues->loops), NULL);
-        if (pod) { /* What is in flight at the old address ends there, under no name. */
-            pod->name[0] = '\0';
+        if (pod) { /* What is in flight at the old address ends there. */
+            pod->superseded = true;
             retire(&hold, pod);
         }
     }
@@ -365,6 +377,7 @@ void queue_pod_retire(struct queue *queue, const char *name, void (*drained)(voi
     }
     if (pod)
         retire(&hold, pod);
+    dispatch(queue, NULL); /* those that waited for this pod now take any */
 }
 
 uint32_t queue_pod_load(struct queue *queue, const char *name)
@@ -533,7 +546,7 @@ enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_
     demand_begin(&lane->demand, now_us);
     ticket->arrived_us = now_us;
     if (!queue->waiting) {
-        ticket->pod = pod_set_take_slot(lane_pods(queue, lane), queue->concurrency);
+        ticket->pod = take_slot(queue, lane_pods(queue, lane), ticket->wish);
         if (ticket->pod)
             return QUEUE_BOUND;
     }

@@ -1,8 +1,8 @@
 /* queue.h: one revision's requests and pods, shared by all loops. No I/O.
  *
  * A request is bound to a pod only when that pod has a free slot; until then it waits here, in
- * order of arrival. Every function is safe on any thread, except that a ticket is used only by the
- * loop that owns its inbox. */
+ * order of arrival; one that waits for the pod of its session holds up no other. Every function is
+ * safe on any thread, except that a ticket is used only by the loop that owns its inbox. */
 #pragma once
 
 #include "base/map.h"
@@ -80,11 +80,13 @@ struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us);
 /* How many pods take requests. */
 uint32_t queue_ready_pods(struct queue *queue);
 
-/* A request's claim, from queue_enter to queue_leave. Set the first two, zero the rest. After
+/* A request's claim, from queue_enter to queue_leave. Set the first three, zero the rest. After
  * QUEUE_WAIT the ticket arrives in the inbox, with a pod or with the reason that there is none. */
 struct ticket {
     struct inbox *inbox;
     void (*arrived)(struct ticket *); /* for the inbox's owner to call */
+    struct pod_wish wish;
+
     struct list link;
     int64_t arrived_us;
     bool queued;  /* it has waited, so other threads may know of it */

@@ -3,10 +3,12 @@
 #include "api/condition.h"
 #include "api/keys.h"
 #include "api/object.h"
+#include "api/route_policy.h"
 #include "base/alloc.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "gateway/certificates.h"
+#include "gateway/policy.h"
 
 #define NETWORK_CONFIGURED "NetworkConfigured"
 #define LOAD_BALANCER_READY "LoadBalancerReady"
@@ -37,10 +39,16 @@ static void requeue_rivals(const struct reconciler *reconciler, const struct ing
     }
 }
 
+static const char *models_of(const struct ingress *ingress)
+{
+    return ingress->policy ? ingress->policy->models : NULL;
+}
+
 /* Rivals requeue each other only when a claim changes, or they would do so for ever. */
 static bool same_claims(const struct ingress *a, const struct ingress *b)
 {
-    if (!a || !b || a->created_ms != b->created_ms || a->host_count != b->host_count)
+    if (!a || !b || a->created_ms != b->created_ms || a->host_count != b->host_count ||
+        !text_eq(models_of(a), models_of(b)))
         return false;
     for (size_t i = 0; i < a->host_count; i++)
         if (a->hosts[i].scope != b->hosts[i].scope || !slice_eq(a->hosts[i].name, b->hosts[i].name))
@@ -74,22 +82,60 @@ static const struct ingress *apply(struct reconciler *reconciler, struct pass *p
         return NULL;
     const struct secrets secrets = {reconciler->cluster, pass};
     certificates_attach(&reconciler->certificates, ingress, object, &secrets);
+    if (ingress->policy && ingress->policy->key_secret) {
+        json_auto_t *secret = secrets_get(&secrets, ingress, ingress->policy->key_secret);
+        policy_read_keys(ingress->policy, secret);
+    }
     serve(reconciler, ingress->ns, ingress->name, ingress);
     return ingress;
 }
 
-/* The winning claim on the first host that `ingress` has lost, or NULL. */
-static const struct ingress_host *find_winner(const struct routes *routes,
-                                              const struct ingress *ingress)
+/* Each of these three returns whether it marked the Ingress as not configured. */
+
+static bool report_lost_host(const struct conditions *conditions, const struct routes *routes,
+                             const struct ingress *ingress)
 {
     for (size_t i = 0; i < ingress->host_count; i++) {
         const struct ingress_host *host = &ingress->hosts[i];
         struct routes_claims claims = routes_claims(routes, host->name, host->scope);
-        const struct ingress_host *first = routes_claims_next(&claims);
-        if (first->ingress != ingress)
-            return first;
+        const struct ingress *winner = routes_claims_next(&claims)->ingress;
+        if (host->scope == INGRESS_MODELS || winner == ingress)
+            continue;
+        conditions_mark_false(conditions, NETWORK_CONFIGURED, "DomainConflict",
+                              "The host %s is served by the Ingress %s/%s, which has the older "
+                              "claim; give one of the two another host.",
+                              host->name.data, winner->ns, winner->name);
+        return true;
     }
-    return NULL;
+    return false;
+}
+
+static bool report_lost_model(const struct conditions *conditions, const struct routes *routes,
+                              const struct ingress *ingress)
+{
+    struct slice list = slice_of(models_of(ingress));
+    for (struct slice model; route_policy_next_model(&list, &model);) {
+        const struct ingress_host *winner = routes_model(routes, ingress->ns, model);
+        if (!winner || winner->ingress == ingress)
+            continue;
+        conditions_mark_false(conditions, NETWORK_CONFIGURED, "ModelConflict",
+                              "The model %.*s is served by %s, which is older; take it out of the "
+                              "annotation " ANNOTATION_MODELS " of one of the two.",
+                              SLICE_ARG(model), winner->ingress->name);
+        return true;
+    }
+    return false;
+}
+
+static bool report_missing_keys(const struct conditions *conditions, const struct policy *policy)
+{
+    if (!policy || !policy->key_secret || policy->key_count)
+        return false;
+    conditions_mark_false(conditions, NETWORK_CONFIGURED, REASON_NO_API_KEYS,
+                          "The Secret %s is missing or has no value, so every request is refused; "
+                          "create it with an API key as a value.",
+                          policy->key_secret);
+    return true;
 }
 
 static json_t *load_balancer(const char *ip, const char *service)
@@ -106,17 +152,13 @@ static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
 
     scoped(err_fini) struct err err = {0};
     const struct ingress *ingress = apply(reconciler, pass, object, &err);
-    const struct ingress_host *winner =
-        ingress ? find_winner(reconciler->options.routes, ingress) : NULL;
+    const struct routes *routes = reconciler->options.routes;
     if (!ingress)
         conditions_mark_false(&conditions, NETWORK_CONFIGURED, "InvalidRule", "%s: %s", err.path,
                               err.message);
-    else if (winner)
-        conditions_mark_false(&conditions, NETWORK_CONFIGURED, "DomainConflict",
-                              "The host %s is served by the Ingress %s/%s, which has the older "
-                              "claim; give one of the two another host.",
-                              winner->name.data, winner->ingress->ns, winner->ingress->name);
-    else
+    else if (!report_lost_host(&conditions, routes, ingress) &&
+             !report_missing_keys(&conditions, ingress->policy) &&
+             !report_lost_model(&conditions, routes, ingress))
         conditions_mark_true(&conditions, NETWORK_CONFIGURED);
 
     obj_set(object, "status.publicLoadBalancer", load_balancer(reconciler->internal_ip, "kourier"));

@@ -7,6 +7,7 @@
 #include "base/encode.h"
 #include "base/log.h"
 #include "gateway/fields.h"
+#include "gateway/policy.h"
 
 struct gateway_refusal refusal_of_queue(const struct queue *queue, const struct ticket *ticket,
                                         enum queue_answer answer)
@@ -28,6 +29,39 @@ struct gateway_refusal refusal_of_queue(const struct queue *queue, const struct 
         xasprintf("%s has no pod for this request: %.*s.", name, SLICE_ARG(cause))};
 }
 
+bool refusal_of_key(const struct ingress *ingress, struct http_fields fields,
+                    struct gateway_refusal *refusal)
+{
+    const char *ns = ingress->ns, *name = ingress->name;
+    switch (policy_check_key(ingress->policy, fields)) {
+    case POLICY_PASS:
+        return false;
+    case POLICY_KEY_ABSENT:
+        *refusal = (struct gateway_refusal){
+            401, "ApiKeyRequired",
+            xasprintf("%s/%s needs an API key; send it as \"Authorization: Bearer KEY\".", ns,
+                      name)};
+        break;
+    case POLICY_KEY_WRONG:
+        *refusal = (struct gateway_refusal){
+            401, "ApiKeyInvalid", xasprintf("%s/%s does not accept this API key.", ns, name)};
+        break;
+    case POLICY_NO_KEYS:
+        *refusal = (struct gateway_refusal){
+            503, REASON_NO_API_KEYS,
+            xasprintf("%s/%s needs an API key, but the Secret with its keys is missing or empty.",
+                      ns, name)};
+        break;
+    }
+    return true;
+}
+
+void refusal_deliver(struct http_stream *client, struct gateway_refusal refusal)
+{
+    refusal_send(client, refusal.status, refusal.reason, "%s", refusal.message);
+    free((char *)refusal.message);
+}
+
 static bool is_grpc(const struct http_head *request)
 {
     struct slice type = http_fields_get(request->fields, SLICE("Content-Type"));
@@ -40,6 +74,8 @@ static const char *grpc_code(int status)
     switch (status) {
     case 400:
         return "13"; /* INTERNAL */
+    case 401:
+        return "16"; /* UNAUTHENTICATED */
     case 404:
         return "12"; /* UNIMPLEMENTED */
     case 504:
@@ -93,7 +129,9 @@ void refusal_send(struct http_stream *client, int status, const char *reason, co
     struct http_field fields[] = {
         {SLICE(FIELD_NAME_REASON), slice_of(reason)},
         {SLICE("X-Content-Type-Options"), SLICE("nosniff")}, /* it may quote the request */
+        {SLICE("WWW-Authenticate"), SLICE("Bearer")},        /* last, since only a 401 has it */
     };
     http_stream_respond(client, status, "text/plain; charset=utf-8",
-                        (struct http_fields){fields, countof(fields)}, slice_of(body));
+                        (struct http_fields){fields, countof(fields) - (status != 401)},
+                        slice_of(body));
 }

@@ -3,6 +3,8 @@
 #include <assert.h>
 
 #include "base/alloc.h"
+#include "gateway/hash.h"
+#include "gateway/policy.h"
 
 enum {
     SHARD_COUNT = 1024 /* 10,000 services put about 40 hosts in each */
@@ -39,15 +41,6 @@ void routes_free(struct routes *routes)
     for (size_t i = 0; routes && i < SHARD_COUNT; i++)
         assert(!routes->shards[i]);
     free(routes);
-}
-
-/* FNV-1a. Clients choose what is looked up but not what is stored, so it needs no secret key. */
-static uint32_t hash_of(struct slice name)
-{
-    uint32_t hash = 2166136261U;
-    for (size_t i = 0; i < name.len; i++)
-        hash = (hash ^ (unsigned char)ascii_lower(name.data[i])) * 16777619U;
-    return hash;
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -94,7 +87,7 @@ static size_t list_entries(const struct ingress *ingress, struct routes_entry *o
 {
     size_t count = ingress ? ingress->host_count : 0;
     for (size_t i = 0; i < count; i++)
-        out[i] = (struct routes_entry){hash_of(ingress->hosts[i].name), &ingress->hosts[i]};
+        out[i] = (struct routes_entry){hash_name(ingress->hosts[i].name), &ingress->hosts[i]};
     return count;
 }
 
@@ -140,7 +133,7 @@ void routes_litter_free(struct routes_litter *litter)
 struct routes_claims routes_claims(const struct routes *routes, struct slice name,
                                    enum ingress_scope scope)
 {
-    struct routes_claims claims = {.name = name, .hash = hash_of(name), .scope = scope};
+    struct routes_claims claims = {.name = name, .hash = hash_name(name), .scope = scope};
     const struct shard *shard = routes->shards[claims.hash % SHARD_COUNT];
     if (!shard)
         return claims;
@@ -199,6 +192,17 @@ static struct match match_host(const struct routes *routes, struct slice name,
     return match;
 }
 
+static size_t last_step(const struct route *route)
+{
+    return route->via[1] ? 1 : 0;
+}
+
+void route_take_split(struct route *route, const struct ingress_split *split)
+{
+    route->added[last_step(route)] = split->added;
+    route->queue = split->queue;
+}
+
 static const struct ingress_split *take_step(struct route *route, size_t step, struct match match)
 {
     const struct ingress_split *split = ingress_pick(match.path);
@@ -207,6 +211,7 @@ static const struct ingress_split *take_step(struct route *route, size_t step, s
     route->queue = split->queue;
     route->host = match.host;
     route->path = match.path;
+    route->has_policy |= match.host->ingress->policy && !ingress_is_acme_challenge(match.path);
     return split;
 }
 
@@ -249,21 +254,59 @@ enum routes_found routes_find(const struct routes *routes, const struct http_hea
     return ROUTES_FOUND;
 }
 
+static bool same_object(const struct ingress *a, const struct ingress *b)
+{
+    return strcmp(a->ns, b->ns) == 0 && strcmp(a->name, b->name) == 0;
+}
+
+/* Whether requests end there, with no further step. */
+static bool is_last(const struct ingress_path *path)
+{
+    return path && path->split_count && !path->rewrite_host.len;
+}
+
 bool routes_renew(const struct routes *routes, struct route *route)
 {
-    const struct ingress *before = route->host->ingress;
     struct routes_claims claims = routes_claims(routes, route->host->name, route->host->scope);
-    struct match match = {routes_claims_next(&claims), NULL};
-    if (!match.host || strcmp(match.host->ingress->ns, before->ns) != 0 ||
-        strcmp(match.host->ingress->name, before->name) != 0)
-        return false;
-    match.path = ingress_find_path(match.host->rule, route->path);
-    if (!match.path || !match.path->split_count || match.path->rewrite_host.len)
+    struct match match = {0};
+    while (!match.path && (match.host = routes_claims_next(&claims)))
+        if (same_object(match.host->ingress, route->host->ingress))
+            match.path = ingress_find_path(match.host->rule, route->path);
+    if (!is_last(match.path))
         return false;
     for (size_t i = 0; i < match.path->split_count; i++)
         if (match.path->splits[i].queue == route->queue)
             return false;
-    take_step(route, route->via[1] ? 1 : 0, match);
+    take_step(route, last_step(route), match);
+    return true;
+}
+
+const struct ingress_host *routes_model(const struct routes *routes, const char *ns,
+                                        struct slice model)
+{
+    struct routes_claims claims = routes_claims(routes, slice_of(ns), INGRESS_MODELS);
+    for (const struct ingress_host *host; (host = routes_claims_next(&claims));)
+        if (policy_has_model(host->ingress->policy, model))
+            return host;
+    return NULL;
+}
+
+bool routes_turn_to_model(const struct routes *routes, const struct http_head *request,
+                          struct slice model, struct route *route)
+{
+    struct match match = {routes_model(routes, route->via[0]->ns, model), NULL};
+    if (!match.host)
+        return false;
+    if (same_object(match.host->ingress, route->host->ingress)) {
+        routes_renew(routes, route); /* it is there already, perhaps by the host of a tag */
+        return true;
+    }
+    match.path = ingress_match(match.host->rule, request);
+    if (!is_last(match.path))
+        return false;
+    if (!route->via[1]) /* The first step led to a revision, for which its headers were meant. */
+        route->added[0] = (struct http_fields){0};
+    take_step(route, 1, match);
     return true;
 }
 

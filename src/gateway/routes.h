@@ -7,6 +7,7 @@
 #pragma once
 
 #include "gateway/ingress.h"
+#include "gateway/pods.h"
 
 struct routes *routes_new(void);
 /* Takes NULL. Remove every Ingress first. */
@@ -46,9 +47,20 @@ struct route {
     struct ingress *via[ROUTE_STEPS]; /* NULL where there is no such step */
     const struct ingress_host *host;  /* these two are of the last step */
     const struct ingress_path *path;
+    struct pod_wish wish;
+    bool has_policy; /* at any step */
     bool https_only;
     bool trusted; /* the client is a proxy whose forwarding headers are believed */
 };
+
+/* Of the last step; may be NULL. */
+static inline const struct policy *route_policy_of(const struct route *route)
+{
+    return route->host->ingress->policy;
+}
+
+/* Has the last step take this split of its path. */
+void route_take_split(struct route *route, const struct ingress_split *split);
 
 /* Keep what a route borrows beyond the current callback, and let it go. */
 static inline void route_ref(const struct route *route)
@@ -77,6 +89,14 @@ enum routes_found routes_find(const struct routes *routes, const struct http_hea
 /* Takes the last step again by today's routes, if the same Ingress still has that path but no
  * longer leads to that queue. Returns whether it did. */
 bool routes_renew(const struct routes *routes, struct route *route);
+
+/* The oldest claim on a model in a namespace, or NULL. */
+const struct ingress_host *routes_model(const struct routes *routes, const char *ns,
+                                        struct slice model);
+
+/* Makes a route end at the Service of its namespace that claims the model. False if none does. */
+bool routes_turn_to_model(const struct routes *routes, const struct http_head *request,
+                          struct slice model, struct route *route);
 
 /* For a TLS handshake with this server name. NULL if there is none. */
 struct tls_certificate *routes_certificate(const struct routes *routes, struct slice name);

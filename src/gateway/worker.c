@@ -8,7 +8,7 @@
 #include "base/mailbox.h"
 #include "gateway/fields.h"
 #include "gateway/front.h"
-#include "gateway/proxy.h"
+#include "gateway/gate.h"
 #include "http/server.h"
 #include "http/tls.h"
 
@@ -39,6 +39,7 @@ struct worker {
     struct http_loop *http;
     struct tls_context *tls;
     struct front front;
+    struct gate gate;
     struct proxy proxy;
     struct gateway_guest guest;
     void *guest_state;
@@ -80,8 +81,12 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
         worker->guest.offer(worker->guest_state, stream, end))
         return;
     struct route route;
-    if (front_admit(&worker->front, stream, listener->internal, &route))
-        proxy_start(&worker->proxy, stream, end, &route);
+    if (!front_admit(&worker->front, stream, listener->internal, &route))
+        return;
+    if (route.has_policy)
+        gate_start(&worker->gate, stream, end, &route);
+    else
+        proxy_start(&worker->proxy, stream, end, &route, NULL);
 }
 
 static struct tls_certificate *pick_certificate(void *arg, struct slice name)
@@ -138,6 +143,7 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     worker->http = http_loop_new(&worker->loop);
     worker->front.routes = routes;
     proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox, routes);
+    gate_init(&worker->gate, &worker->proxy);
     if (options->guest)
         worker->guest = *options->guest;
 
@@ -221,13 +227,19 @@ static void count_down(void *arg)
         stage->done(stage->arg);
 }
 
+static void cut(struct worker *worker)
+{
+    gate_close(&worker->gate);
+    proxy_close(&worker->proxy);
+}
+
 static void run_stage(void *arg)
 {
     struct stage *stage = arg;
     struct worker *worker = stage->worker;
     enum worker_stage which = stage - worker->stages;
     if (which == WORKER_CUT)
-        proxy_close(&worker->proxy);
+        cut(worker);
     if (which == WORKER_DRAIN_INTERNAL && worker->guest.drain) {
         stage->pending++;
         worker->guest.drain(worker->guest_state, count_down, stage);
@@ -253,7 +265,7 @@ static void halt(void *arg)
     struct worker *worker = arg;
     if (worker->guest.stop)
         worker->guest.stop(worker->guest_state);
-    proxy_close(&worker->proxy);
+    cut(worker);
     for (size_t i = 0; i < worker->listener_count; i++)
         http_server_free(take(worker->listeners[i].server));
     uv_sem_post(&worker->halted);
@@ -273,6 +285,7 @@ void worker_halt(struct worker *worker)
 static void close_handles(void *arg)
 {
     struct worker *worker = arg;
+    gate_fini(&worker->gate);
     proxy_fini(&worker->proxy);
     http_loop_free(worker->http);
     uv_close((uv_handle_t *)&worker->remote_wake, NULL);

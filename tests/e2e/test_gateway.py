@@ -83,6 +83,18 @@ def test_only_a_trusted_proxy_is_believed(knap, ns):
     assert (ns.request("app", "/a?b", headers=claims).headers["Location"] ==
             f"https://{ns.host('app')}:{knap.tls_port}/a?b")
 
+    knap.configure("network", {"trusted-proxies": "10.0.0.0/8, 127.0.0.1"})
+    try:
+        until(lambda: ns.request("app").headers["Location"] == f"https://{ns.host('app')}/",
+              "a redirect to the proxy's port")
+        head = until(lambda: ns.request("app", headers=claims).status == 200 and
+                     head_at_app(ns, "app", headers=claims), "trust")
+        assert [head[name] for name in claims] == ["192.0.2.1, 127.0.0.1", "https", "192.0.2.1"]
+        for schemes, status in ("https, http", 200), ("http", 301):
+            assert ns.request("app", headers={"X-Forwarded-Proto": schemes}).status == status
+    finally:
+        knap.configure("network", {"trusted-proxies": None})
+
 
 def test_probes_never_reach_the_app(ns):
     ns.deploy("app")
