@@ -75,7 +75,7 @@ void default_int(json_t *object, const char *path, int64_t number);
 void default_bool(json_t *object, const char *path, bool flag);
 
 /* prune.c: checks types, drops unknown fields, and leaves one spelling of each value. */
-void prune(struct admission *admission);
+void prune(struct admission *admission, const struct field *schema);
 /* A new string: the quantity as Kubernetes would write it. NULL if it is none. */
 json_t *prune_quantity(const json_t *value);
 
@@ -104,8 +104,10 @@ void check_kreference(const struct spot *up, const char *field);
 void check_destination(const struct spot *up, const char *field);
 void check_delivery(const struct spot *up, const char *field);
 void check_filters(const struct spot *spec); /* its `filter` and `filters` */
-/* Refuses the field, if it is there, while the flag is off and the spec changes. */
+/* Refuses the field, if it is there, while the flag is off and a user changes the spec. */
 void check_eventing_gate(const struct spot *spot, const char *field, enum eventing_feature feature);
+/* The annotations of api/backlog.h: on a Broker, a channel or a flow, or else on a subscriber. */
+void check_backlog_settings(struct admission *admission, bool of_topic);
 /* Records the user in the annotations GROUP/creator and GROUP/lastModifier. */
 void default_authors(struct admission *admission);
 
@@ -141,5 +143,6 @@ admission_hook ping_source_defaults, ping_source_validate, api_server_source_def
     api_server_source_validate, sink_binding_defaults, sink_binding_validate,
     container_source_defaults, container_source_validate, kafka_source_defaults,
     kafka_source_validate, kafka_sink_defaults, kafka_sink_validate;
-
-const struct config_eventing *eventing_of(const struct admission *admission);
+/* event_type.c */
+admission_hook event_type_from_v1beta3;
+void event_type_to_v1beta3(json_t *object);

@@ -105,14 +105,22 @@ static bool run(const struct admit_request *request, bool judge, struct err *err
         .root = {.admission = &admission, .index = SIZE_MAX, .json = request->object},
         .err = err,
     };
-    prune(&admission);
-    if (!request->status && request->kind->set_defaults)
-        request->kind->set_defaults(&admission);
+    const struct kind *stored = kind_get(request->kind->id), *given = kind_of(request->object);
+    if (given && given->id == stored->id && given != stored) {
+        prune(&admission, given->schema);
+        obj_set_str(request->object, "apiVersion", stored->api_version);
+        if (given->to_stored)
+            given->to_stored(&admission);
+    } else {
+        prune(&admission, stored->schema);
+    }
+    if (!request->status && stored->set_defaults)
+        stored->set_defaults(&admission);
     if (!request->status && judge) {
         check_metadata(&admission);
         warn_of_no_effect(&admission);
-        if (request->kind->validate)
-            request->kind->validate(&admission);
+        if (stored->validate)
+            stored->validate(&admission);
     }
 
     scoped(buf_fini) struct buf unknown = admission.unknown;

@@ -1,7 +1,9 @@
 /* References, Destinations, DeliverySpecs and filters, which Eventing's kinds share. */
 #include "api/admission.h"
+#include "api/backlog.h"
 #include "api/delivery.h"
 #include "api/eventing_keys.h"
+#include "api/schema_tables.h"
 #include "base/alloc.h"
 #include "base/uri.h"
 
@@ -12,11 +14,32 @@ void admit_set_filter_check(admit_filter_check_fn *check)
     filter_check = check;
 }
 
+/* The schema ends at the first level, and a misspelt filter below it would pass every event. */
+static void warn_of_unknown_dialects(const struct spot *filter)
+{
+    obj_each_key(key, filter->json) {
+        scoped(free_drop) char *path =
+            schema_find(filter_fields, key) ? NULL : spot_path(filter, key);
+        if (path)
+            caution(filter->admission, "unknown field \"%s\"", path);
+    }
+    struct spot negated = spot_at(filter, "not");
+    if (negated.json)
+        warn_of_unknown_dialects(&negated);
+    for (const char *const *list = WORDS("all", "any"); *list; list++)
+        spot_each(item, filter, *list)
+            warn_of_unknown_dialects(&item);
+}
+
 void check_filters(const struct spot *spec)
 {
     scoped(err_fini) struct err err = {0};
-    if (filter_check && spec->json && !filter_check(spec->json, &err))
+    if (filter_check && spec->json && !filter_check(spec->json, &err)) {
         refuse(spec, err.path, "%s", err.message);
+        return;
+    }
+    spot_each(filter, spec, "filters")
+        warn_of_unknown_dialects(&filter);
 }
 
 void default_authors(struct admission *a)
@@ -34,7 +57,7 @@ void default_authors(struct admission *a)
 void check_eventing_gate(const struct spot *spot, const char *field, enum eventing_feature feature)
 {
     struct admission *a = spot->admission;
-    if (obj_get(spot->json, field) && !(*eventing_of(a)).features[feature] &&
+    if (a->request->user && obj_get(spot->json, field) && !a->config->eventing.features[feature] &&
         admission_changes(a, "spec"))
         refuse(spot, field,
                "must not be set while its feature flag is off: set %s: enabled in ConfigMap "
@@ -101,11 +124,20 @@ void check_delivery(const struct spot *up, const char *field)
     check_eventing_gate(&delivery, "retryAfterMax", EVENTING_DELIVERY_RETRY_AFTER);
 }
 
-const struct config_eventing *eventing_of(const struct admission *admission)
+void check_backlog_settings(struct admission *a, bool of_topic)
 {
-    static struct config_eventing defaults;
-    (void)admission;
-    if (!defaults.brokers)
-        config_eventing_init(&defaults);
-    return &defaults;
+    struct spot annotations = spot_at(&a->root, "metadata.annotations");
+    scoped(err_fini) struct err faults = {0};
+    if (of_topic)
+        topic_settings_read(annotations.json, &(struct topic_settings){0}, &faults);
+    subscriber_settings_read(annotations.json, &(struct subscriber_settings){0}, &faults);
+    refuse_all(&annotations, &faults);
+    obj_each_key(key, annotations.json) {
+        const char *meant = subscriber_settings_nearest(key) ?: topic_settings_nearest(key);
+        if (meant && !text_eq(meant, key))
+            caution(a, "annotation %s has no effect: did you mean %s?", key, meant);
+        else if (!of_topic && topic_settings_nearest(key))
+            caution(a, "annotation %s has no effect here: put it on the Broker or the channel",
+                    key);
+    }
 }

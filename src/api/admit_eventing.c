@@ -15,7 +15,7 @@ static json_t *pick(const json_t *from, const char *const *fields)
  * that leaves it out. */
 void broker_defaults(struct admission *a)
 {
-    const struct config_eventing *config = &(*eventing_of(a));
+    const struct config_eventing *config = &a->config->eventing;
     const char *ns = obj_namespace(a->object);
     if (text_empty(obj_annotation(a->object, ANNOTATION_BROKER_CLASS)))
         obj_set_annotation(a->object, ANNOTATION_BROKER_CLASS,
@@ -51,6 +51,7 @@ void broker_validate(struct admission *a)
     check_kreference(&a->root, "spec.config");
     check_immutable(a, "spec.config");
     check_delivery(&a->root, "spec.delivery");
+    check_backlog_settings(a, true);
 }
 
 void trigger_defaults(struct admission *a)
@@ -91,6 +92,7 @@ void trigger_validate(struct admission *a)
     check_delivery(&spec, "delivery");
     check_filters(&spec);
     check_dependency(a);
+    check_backlog_settings(a, false);
     if (obj_get(spec.json, "filters") && obj_get(spec.json, "filter.attributes"))
         caution(a, "spec.filter has no effect, since spec.filters replaces it");
 }

@@ -11,7 +11,7 @@ static void default_channel_template(struct admission *a)
 {
     const json_t *template =
         obj_get(a->old, "spec.channelTemplate")
-            ?: config_channel_template(&(*eventing_of(a)), obj_namespace(a->object));
+            ?: config_channel_template(&a->config->eventing, obj_namespace(a->object));
     if (!obj_get(a->object, "spec.channelTemplate"))
         obj_set(a->object, "spec.channelTemplate",
                 json_pack("{s:s, s:s, s:o*}", "apiVersion",
@@ -54,6 +54,7 @@ void channel_validate(struct admission *a)
 {
     check_channel_template(a);
     check_delivery(&a->root, "spec.delivery");
+    check_backlog_settings(a, true);
     check_immutable(a, "spec.delivery");
     if (obj_get(a->object, "spec.subscribers"))
         refuse(&a->root, "spec.subscribers", "must not be set: create a Subscription");
@@ -70,6 +71,7 @@ void in_memory_channel_defaults(struct admission *a)
 void in_memory_channel_validate(struct admission *a)
 {
     check_delivery(&a->root, "spec.delivery");
+    check_backlog_settings(a, true);
     if (!a->request->user || !obj_get(a->object, "spec.subscribers"))
         return;
     if (!a->old)
@@ -118,6 +120,7 @@ void subscription_validate(struct admission *a)
         refuse(&spec, "channel.namespace", "must be the Subscription's own namespace");
     check_immutable(a, "spec.channel");
     check_hop(&spec);
+    check_backlog_settings(a, false);
 }
 
 static void default_flow(struct admission *a)
@@ -134,6 +137,7 @@ static void check_flow(struct admission *a, const char *parts)
         refuse(&a->root, parts, "must have at most %d items", FLOW_PARTS_MAX);
     check_channel_template(a);
     check_destination(&a->root, "spec.reply");
+    check_backlog_settings(a, true);
 }
 
 void sequence_defaults(struct admission *a)

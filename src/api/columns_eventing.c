@@ -14,18 +14,32 @@ CELL(broker_class)
 const struct column broker_columns[] = {
     URL, AGE, READY, REASON, COMPUTED("Class", broker_class, .wide = true), {0}};
 
+CELL(backlog_count)
+{
+    return json_incref(json_object_get(obj_get(object, "status.annotations"), ANNOTATION_BACKLOG));
+}
+
+CELL(failed_count)
+{
+    return json_incref(json_object_get(obj_get(object, "status.annotations"), ANNOTATION_FAILED));
+}
+
+#define COUNTS \
+    COMPUTED("Backlog", backlog_count, .wide = true), COMPUTED("Failed", failed_count, .wide = true)
+
 const struct column trigger_columns[] = {
     TEXT("Broker", "spec.broker"),
     TEXT("Subscriber_URI", "status.subscriberUri"),
     AGE,
     READY,
     REASON,
+    COUNTS,
     {0},
 };
 
 const struct column addressable_columns[] = {URL, AGE, READY, REASON, {0}};
 
-const struct column subscription_columns[] = {AGE, READY, REASON, {0}};
+const struct column subscription_columns[] = {AGE, READY, REASON, COUNTS, {0}};
 
 const struct column source_columns[] = {SINK, AGE, READY, REASON, {0}};
 

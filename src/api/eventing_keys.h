@@ -20,4 +20,9 @@
 #define ANNOTATION_DEPENDENCY "knative.dev/dependency"
 #define ANNOTATION_SUBSCRIBABLE PREFIX_MESSAGING "subscribable"
 
+/* In the status of a Trigger or a Subscription: counts of its events. */
+#define ANNOTATION_BACKLOG PREFIX_KNAP "backlog"
+#define ANNOTATION_FAILED PREFIX_KNAP "failed"
+#define ANNOTATION_DROPPED PREFIX_KNAP "dropped"
+
 #define BROKER_CLASS_DEFAULT "MTChannelBasedBroker"

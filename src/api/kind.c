@@ -410,15 +410,30 @@ const struct kind *kind_get(enum kind_id id)
     return kind;
 }
 
-/* NULL after the last. */
-static const struct kind *next(const struct kind *kind)
+const struct kind *kind_served(size_t index)
 {
-    return kind->id + 1 < KIND_COUNT ? kind_get(kind->id + 1) : NULL;
+    if (index < KIND_COUNT)
+        return kind_get(index);
+    const struct kind *kind = other_versions;
+    for (size_t i = KIND_COUNT; i < index && kind->name; i++)
+        kind++;
+    return kind->name ? kind : NULL;
+}
+
+json_t *kind_present(const struct kind *kind, json_t *object)
+{
+    if (kind == kind_get(kind->id) || kind_of(object) != kind_get(kind->id))
+        return object;
+    obj_set_str(object, "apiVersion", kind->api_version);
+    if (kind->from_stored)
+        kind->from_stored(object);
+    return object;
 }
 
 const struct kind *kind_find_resource(const char *group, const char *version, const char *plural)
 {
-    for (const struct kind *kind = kinds; group && kind; kind = next(kind))
+    const struct kind *kind;
+    for (size_t i = 0; group && (kind = kind_served(i)); i++)
         if (text_eq(kind->plural, plural) && text_eq(kind->group, group) &&
             text_eq(kind->version, version))
             return kind;
@@ -427,7 +442,8 @@ const struct kind *kind_find_resource(const char *group, const char *version, co
 
 const struct kind *kind_find(const char *api_version, const char *name)
 {
-    for (const struct kind *kind = kinds; kind; kind = next(kind))
+    const struct kind *kind;
+    for (size_t i = 0; (kind = kind_served(i)); i++)
         if (text_eq(kind->name, name) && text_eq(kind->api_version, api_version))
             return kind;
     return NULL;
@@ -450,7 +466,8 @@ static bool is_called(const struct kind *kind, struct slice name)
 const struct kind *kind_find_typed(const char *text)
 {
     struct slice group = slice_of(text), name = slice_cut(&group, '.');
-    for (const struct kind *kind = kinds; kind; kind = next(kind))
+    const struct kind *kind;
+    for (size_t i = 0; (kind = kind_served(i)); i++)
         if (is_called(kind, name) &&
             (group.len == 0 || slice_eq_nocase(group, slice_of(kind->group))))
             return kind;

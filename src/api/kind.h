@@ -117,9 +117,22 @@ struct kind {
     /* For admit(). Either may be NULL. */
     void (*set_defaults)(struct admission *admission);
     void (*validate)(struct admission *admission);
+
+    /* Only in the row of a version that is not the stored one, if its fields differ. */
+    void (*to_stored)(struct admission *admission);
+    void (*from_stored)(json_t *object);
 };
 
+/* The row of the version in which objects are stored, which is the one that controllers see. */
 const struct kind *kind_get(enum kind_id id);
+
+/* Every row that is served: the stored versions, and then the others, which share their `id`.
+ * NULL after the last. admit() takes an object of any version, and leaves the stored one. */
+const struct kind *kind_served(size_t index);
+
+/* Edits an object of the stored version into that of `kind`. Leaves anything else, and NULL,
+ * alone. Returns `object`. */
+json_t *kind_present(const struct kind *kind, json_t *object);
 
 /* Each gives NULL if there is no such kind, or if an argument is NULL. */
 const struct kind *kind_find_resource(const char *group, const char *version, const char *plural);

@@ -154,3 +154,45 @@ const struct kind eventing_kinds[KIND_FIRST_STORED - KIND_FIRST_EVENTING] = {
         .validate = knative_eventing_validate,
     },
 };
+
+const struct kind other_versions[] = {
+    {
+        .id = KIND_PING_SOURCE,
+        AREA("sources", "v1beta2"),
+        NAMES("PingSource", "pingsource", "pingsources"),
+        .description = "Sends a fixed event on a cron schedule.",
+        .short_names = none,
+        .columns = ping_source_columns,
+        .schema = ping_source_schema,
+    },
+    {
+        .id = KIND_KAFKA_SOURCE,
+        AREA("sources", "v1"),
+        NAMES("KafkaSource", "kafkasource", "kafkasources"),
+        .description = "Sends the records of Kafka topics as events.",
+        .short_names = none,
+        .columns = kafka_source_columns,
+        .schema = kafka_source_schema,
+    },
+    {
+        .id = KIND_EVENT_TYPE,
+        AREA("eventing", "v1beta1"),
+        NAMES("EventType", "eventtype", "eventtypes"),
+        .description = "An entry in the catalogue of events that can be subscribed to.",
+        .short_names = none,
+        .columns = event_type_columns,
+        .schema = event_type_schema,
+    },
+    {
+        .id = KIND_EVENT_TYPE,
+        AREA("eventing", "v1beta3"),
+        NAMES("EventType", "eventtype", "eventtypes"),
+        .description = "An entry in the catalogue of events that can be subscribed to.",
+        .short_names = none,
+        .columns = event_type_v1beta3_columns,
+        .schema = event_type_v1beta3_schema,
+        .to_stored = event_type_from_v1beta3,
+        .from_stored = event_type_to_v1beta3,
+    },
+    {0},
+};

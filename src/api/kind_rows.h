@@ -15,4 +15,5 @@ static const char *const none[] = {NULL};
 #define NO_EFFECT(name_, why) "knap stores this " name_ " but does not act on it: " why
 
 extern const struct kind eventing_kinds[KIND_FIRST_STORED - KIND_FIRST_EVENTING];
+extern const struct kind other_versions[]; /* ends with a row without a name */
 extern const struct kind stored_kinds[KIND_COUNT - KIND_FIRST_STORED];

@@ -1,13 +1,13 @@
 #include "api/own_pods.h"
 
-#include "api/keys.h"
+#include "api/eventing_keys.h"
 #include "base/text.h"
 
 const struct own_pod own_pods[] = {
-    {SYSTEM_NAMESPACE, "knap-activator", "activator", LOG_CHANNEL_GATEWAY, false},
-    {SYSTEM_NAMESPACE, "knap-autoscaler", "autoscaler", LOG_CHANNEL_AUTOSCALER, false},
-    {SYSTEM_NAMESPACE, "knap-controller", "controller", LOG_CHANNEL_OTHER, false},
-    {"knative-eventing", "knap", "knap", LOG_CHANNEL_OTHER, true},
+    {SYSTEM_NAMESPACE, "knap-activator", "activator", LOG_CHANNEL_GATEWAY},
+    {SYSTEM_NAMESPACE, "knap-autoscaler", "autoscaler", LOG_CHANNEL_AUTOSCALER},
+    {SYSTEM_NAMESPACE, "knap-controller", "controller", LOG_CHANNEL_OTHER},
+    {EVENTING_NAMESPACE, "knap", "eventing-controller", LOG_CHANNEL_OTHER},
     {0},
 };
 

@@ -8,7 +8,6 @@ struct own_pod {
     const char *ns, *name;
     const char *app; /* its label, and the name of its container */
     enum log_channel channel;
-    bool eventing; /* it says that there is none, and is never ready */
 };
 
 /* Ends with a row without a name. */

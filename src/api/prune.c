@@ -229,8 +229,8 @@ static void prune_members(const struct spot *spot, const struct field *fields, s
     }
 }
 
-void prune(struct admission *admission)
+void prune(struct admission *admission, const struct field *schema)
 {
-    prune_members(&admission->root, admission->request->kind->schema, (struct walk){0});
+    prune_members(&admission->root, schema, (struct walk){0});
     admission->type_faults = admission->err->cause_count;
 }

@@ -23,6 +23,9 @@ static const struct {
     {EVENTING "mtchannel_broker", UPSTREAM_EVENTING},
     {EVENTING "broker/", UPSTREAM_EVENTING},
     {EVENTING "in_memory/", UPSTREAM_EVENTING},
+    {"knative.dev/eventing-kafka-broker/control-plane/cmd/", UPSTREAM_EVENTING},
+    {"knative-kafka-broker-dispatcher", UPSTREAM_EVENTING},
+    {"knative-kafka-broker-receiver", UPSTREAM_EVENTING},
 };
 
 static bool has_path(const char *image, const char *path)
@@ -68,8 +71,9 @@ const char *upstream_notice(enum upstream_part part)
     static const char *const notices[] = {
         [UPSTREAM_SERVING] = "Knative Serving is built into knap: the objects that install it are "
                              "stored, and start nothing",
-        [UPSTREAM_EVENTING] = "knap has no Knative Eventing: the objects that install it are "
-                              "stored, start nothing, and add no kinds",
+        [UPSTREAM_EVENTING] =
+            "Knative Eventing is built into knap: the objects that install it are "
+            "stored, and start nothing",
     };
     return notices[part];
 }

@@ -1,10 +1,11 @@
 /* knap check. It runs the server's own admission, with the settings of a first start as changed by
- * the files' own ConfigMaps and KnativeServing. */
+ * the files' own ConfigMaps, KnativeServing and KnativeEventing. */
 #include <stdio.h>
 
 #include "api/admit.h"
-#include "api/keys.h"
+#include "api/eventing_keys.h"
 #include "api/object.h"
+#include "api/upstream.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -28,24 +29,31 @@ static void check_fini(struct check *check)
 }
 
 /* As `apply` would merge `changes` into that ConfigMap of a first start. */
-static void configure(struct check *check, const char *name, json_t *changes)
+static void configure(struct check *check, const char *ns, const char *name, json_t *changes)
 {
-    json_auto_t *first = config_first_start(), *data = json_object();
+    bool serving = text_eq(ns, SYSTEM_NAMESPACE);
+    json_auto_t *first = serving ? config_first_start() : config_eventing_first_start(),
+                *data = json_object();
     json_object_update(data, obj_get(obj_find(first, "metadata.name", name), "data"));
     json_object_update(data, changes);
     scoped(err_fini) struct err reported_by_admission = {0};
-    config_apply(&check->config, name, data, &reported_by_admission);
+    if (serving)
+        config_apply(&check->config, name, data, &reported_by_admission);
+    else if (text_eq(ns, EVENTING_NAMESPACE))
+        config_eventing_apply(&check->config.eventing, name, data, &reported_by_admission);
 }
 
 static void take_settings(struct check *check, enum kind_id id, const json_t *object)
 {
-    if (id == KIND_CONFIG_MAP && text_eq(obj_namespace(object), SYSTEM_NAMESPACE))
-        configure(check, obj_name(object), obj_get(object, "data"));
-    const json_t *maps = id == KIND_KNATIVE_SERVING ? obj_get(object, "spec.config") : NULL;
+    if (id == KIND_CONFIG_MAP)
+        configure(check, obj_namespace(object), obj_name(object), obj_get(object, "data"));
+    if (id != KIND_KNATIVE_SERVING && id != KIND_KNATIVE_EVENTING)
+        return;
+    const json_t *maps = obj_get(object, "spec.config");
     obj_each_key(key, maps) {
-        scoped(free_drop) char *name =
-            xasprintf("%s%s", text_has_prefix(key, "config-") ? "" : "config-", key);
-        configure(check, name, json_object_get(maps, key));
+        scoped(free_drop) char *name = operator_config_map_name(key);
+        configure(check, id == KIND_KNATIVE_SERVING ? SYSTEM_NAMESPACE : EVENTING_NAMESPACE, name,
+                  json_object_get(maps, key));
     }
 }
 
@@ -124,7 +132,7 @@ bool command_check(int argc, char **argv, struct err *err)
         return false;
     json_auto_t *first = config_first_start();
     obj_each(config_map, first)
-        configure(&check, obj_name(config_map), NULL);
+        configure(&check, SYSTEM_NAMESPACE, obj_name(config_map), NULL);
     obj_each(document, documents)
         check_document(&check, document);
     return report(&check, json_array_size(documents), format);

@@ -1,10 +1,12 @@
 #include <stdio.h>
 
+#include "api/admit.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/help/help.h"
 #include "cli/output.h"
+#include "cloudevent/filter.h"
 
 static bool asks_for_help(const char *word)
 {
@@ -36,6 +38,7 @@ int main(int argc, char **argv)
         help_print_commands(stderr);
         return EXIT_USAGE;
     }
+    admit_set_filter_check(ce_filter_check);
     scoped(err_fini) struct err err = {0};
     bool ok = run(argc - 1, argv + 1, &err);
     if (fflush(stdout) != 0 && ok)

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "api/config.h"
-#include "api/keys.h"
+#include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/log.h"
@@ -13,15 +13,25 @@
 
 static const struct cluster_options no_options;
 
-static bool apply_config_map(void *config, const struct cluster_item *item)
+static bool is_setting(const char *ns, const char *name)
 {
-    if (!config_knows(item->name))
+    return (text_eq(ns, SYSTEM_NAMESPACE) && config_knows(name)) ||
+           (text_eq(ns, EVENTING_NAMESPACE) && config_eventing_knows(name));
+}
+
+static bool apply_config_map(void *arg, const struct cluster_item *item)
+{
+    struct config *config = arg;
+    if (!is_setting(item->ns, item->name))
         return true;
     json_auto_t *map = cluster_parse(item->bytes);
+    const json_t *data = obj_get(map, "data");
     scoped(err_fini) struct err err = {0};
     /* Admission refuses bad values, so this one was stored by a knap with other rules. */
-    if (!config_apply(config, item->name, obj_get(map, "data"), &err))
-        log_warn("cluster", "ConfigMap %s is ignored: %s", item->name, err.message);
+    if (text_eq(item->ns, SYSTEM_NAMESPACE)
+            ? !config_apply(config, item->name, data, &err)
+            : !config_eventing_apply(&config->eventing, item->name, data, &err))
+        log_warn("cluster", "ConfigMap %s is ignored: %s", item->key, err.message);
     return true;
 }
 
@@ -30,6 +40,9 @@ static struct config *read_config(struct cluster *cluster)
     struct config *config = xmalloc(sizeof *config);
     config_init(config);
     cluster_scan(cluster, &(struct cluster_query){.kind = KIND_CONFIG_MAP, .ns = SYSTEM_NAMESPACE},
+                 apply_config_map, config);
+    cluster_scan(cluster,
+                 &(struct cluster_query){.kind = KIND_CONFIG_MAP, .ns = EVENTING_NAMESPACE},
                  apply_config_map, config);
     return config;
 }
@@ -53,8 +66,7 @@ void cluster_fini(struct cluster *cluster)
 void cluster_publish(struct cluster *cluster, enum kind_id kind, json_t *before, json_t *after)
 {
     const json_t *object = after ?: before;
-    if (kind == KIND_CONFIG_MAP && text_eq(obj_namespace(object), SYSTEM_NAMESPACE) &&
-        config_knows(obj_name(object)) &&
+    if (kind == KIND_CONFIG_MAP && is_setting(obj_namespace(object), obj_name(object)) &&
         !obj_equal(obj_get(before, "data"), obj_get(after, "data"))) {
         feed_post_config(cluster->feed, cluster->config);
         cluster->config = read_config(cluster);

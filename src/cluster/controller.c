@@ -68,7 +68,8 @@ static void enqueue_key(void *queue, const char *key)
 static void enqueue_owner(struct controller *controller, const json_t *child)
 {
     const json_t *reference = obj_controller(child);
-    if (reference && kind_of(reference) == kind_get(controller->type->kind))
+    const struct kind *kind = kind_of(reference);
+    if (kind && kind->id == controller->type->kind)
         controller_enqueue(controller, obj_namespace(child), obj_str(reference, "name"));
 }
 
@@ -263,6 +264,8 @@ void pass_requeue_after(struct pass *pass, int64_t after_ms)
 
 void pass_track(struct pass *pass, enum kind_id kind, const char *ns, const char *name)
 {
+    if (!pass->controller)
+        return;
     scoped(free_drop) char *key = cluster_key(kind, ns, name);
     subscribe(pass->controller, kind);
     tracker_add(&pass->controller->tracker, visit_of(pass)->key, kind, key);

@@ -98,7 +98,8 @@ void controller_resync(struct cluster *cluster);
 void pass_requeue_after(struct pass *pass, int64_t after_ms);
 
 /* Queues the pass's object when the named one changes, appears or goes. Holds until the next pass,
- * which must ask again. pass_get is pass_track and cluster_get in one. */
+ * which must ask again. pass_get is pass_track and cluster_get in one. A copy of a pass whose
+ * `controller` is NULL tracks nothing, and serves only for these two. */
 void pass_track(struct pass *pass, enum kind_id kind, const char *ns, const char *name);
 json_t *pass_get(struct pass *pass, enum kind_id kind, const char *ns, const char *name);
 

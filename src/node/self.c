@@ -4,7 +4,6 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "api/own_pods.h"
-#include "api/upstream.h"
 #include "base/text.h"
 #include "node/control.h"
 
@@ -27,19 +26,15 @@ static json_t *desired_pod(const struct own_pod *own)
 static void describe(json_t *pod, const struct own_pod *own, int64_t now_ms)
 {
     const char *started = obj_str(pod, "metadata.creationTimestamp");
-    const char *reason = own->eventing ? REASON_NO_EVENTING : NULL;
-    const char *message = own->eventing ? upstream_notice(UPSTREAM_EVENTING) : NULL;
     obj_set(pod, "status",
-            json_pack("{s:s, s:s*, s:s*, s:s, s:[{s:s, s:s, s:s, s:b, s:b, s:i, s:{s:{s:s}}}]}",
-                      "phase", "Running", "reason", reason, "message", message, "startTime",
-                      started, "containerStatuses", "name", own->app, "image", IMAGE, "imageID", "",
-                      "ready", !own->eventing, "started", true, "restartCount", 0, "state",
-                      "running", "startedAt", started));
-    enum condition_status ready = own->eventing ? CONDITION_FALSE : CONDITION_TRUE;
-    condition_put(pod, "PodScheduled", CONDITION_TRUE, NULL, NULL, now_ms);
-    condition_put(pod, "Initialized", CONDITION_TRUE, NULL, NULL, now_ms);
-    condition_put(pod, "ContainersReady", ready, reason, message, now_ms);
-    condition_put(pod, CONDITION_READY, ready, reason, message, now_ms);
+            json_pack("{s:s, s:s, s:[{s:s, s:s, s:s, s:b, s:b, s:i, s:{s:{s:s}}}]}", "phase",
+                      "Running", "startTime", started, "containerStatuses", "name", own->app,
+                      "image", IMAGE, "imageID", "", "ready", true, "started", true, "restartCount",
+                      0, "state", "running", "startedAt", started));
+    static const char *const types[] = {"PodScheduled", "Initialized", "ContainersReady",
+                                        CONDITION_READY};
+    for (size_t i = 0; i < countof(types); i++)
+        condition_put(pod, types[i], CONDITION_TRUE, NULL, NULL, now_ms);
 }
 
 static bool ensure(struct pass *pass, const struct own_pod *own, struct err *err)

@@ -93,8 +93,8 @@ MISTAKES = [
     (" env:", " evn:", 10, "spec.template.spec.containers[0].evn", 'did you mean "env"'),
     ("      containers:", "      env: []\n      containers:", 8, "spec.template.spec.env",
      "move it to spec.template.spec.containers,"),
-    ("serving.knative.dev/v1\nkind: Service", "eventing.knative.dev/v1\nkind: Broker", 2, "kind",
-     "Eventing, which knap does not have yet"),
+    ("serving.knative.dev/v1\nkind: Service", "sinks.knative.dev/v1alpha1\nkind: JobSink", 2,
+     "kind", "Eventing that knap does not have"),
     ("    spec:", "\tspec:", 7, None, "indented with a tab"),
     ("apiVersion", "apiversion", 1, "apiversion", "write apiVersion"),
     ("metadata", "metdata", 3, "metdata", "write metadata"),
@@ -167,7 +167,7 @@ def test_an_export_equals_the_clean_file(ns):
     assert ns.wait("ksvc", "hello")["spec"] == spec
 
 
-FIXES = ("Eventing, which knap does not have yet; remove", "replace any placeholder", "ko resolve",
+FIXES = ("replace any placeholder", "ko resolve",
          "raise max-revision-timeout-seconds", "move it to spec.template.spec,",
          "must be one of http1, h2c", 'must be put under "spec.template.metadata.annotations"')
 

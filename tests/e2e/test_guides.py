@@ -33,7 +33,7 @@ yaml.dump(obj, open(sys.argv[2], "w"))
 # What a command with these words has to print.
 OUTPUT = {
     "get csv": "Succeeded", "get knativeserving": "True", "get pods -n knative-serving": "1/1",
-    "get pods -n knative-eventing": "^$", "get ksvc": "hello-app|my-app", "curl ": "^Hello ",
+    "get pods -n knative-eventing": "1/1", "get ksvc": "hello-app|my-app", "curl ": "^Hello ",
     "app=activator": "gateway: ", "app=autoscaler": "autoscaler: ", " edit ": "edited",
 }
 

@@ -11,7 +11,7 @@ from harness.namespace import condition
 from harness.workloads import core, deployment, ready_pods
 
 RELEASE = "gcr.io/knative-releases/knative.dev/{}@sha256:" + "0" * 64
-BUILT_IN, NO_EVENTING = "Knative Serving is built into knap", "knap has no Knative Eventing"
+BUILT_IN, EVENTING = "Knative Serving is built into knap", "Knative Eventing is built into knap"
 
 
 def typed(api_version, kind, name, **fields):
@@ -70,8 +70,13 @@ def kourier_release():
 def eventing_release():
     return [
         core("Namespace", "knative-eventing"),
-        placed(definition("brokers", "eventing.knative.dev"),
-               **{"app.kubernetes.io/name": "knative-eventing"}),
+        *(placed(definition(plural, "eventing.knative.dev"),
+                 **{"app.kubernetes.io/name": "knative-eventing"})
+          for plural in ("brokers", "eventpolicies")),
+        definition("pingsources", "sources.knative.dev"),
+        placed(core("Service", "broker-ingress", spec={
+            "selector": {"role": "ingress"}, "ports": [{"port": 80, "targetPort": 8080}]}),
+            "knative-eventing"),
         component("eventing", RELEASE.format("eventing/cmd/controller"), "knative-eventing"),
     ]
 
@@ -88,8 +93,9 @@ def test_releases_start_nothing_and_change_no_setting(own_knap):
 
     assert BUILT_IN in apply(knap, serving_release())
     assert BUILT_IN in apply(knap, kourier_release())
+    apply(knap, eventing_release(), "--server-side")
     warnings = apply(knap, eventing_release())
-    assert NO_EVENTING in warnings and BUILT_IN not in warnings
+    assert EVENTING in warnings and BUILT_IN not in warnings
     assert BUILT_IN in apply(knap, serving_release(), "--server-side")
 
     for name, data in settings.items():
@@ -98,15 +104,17 @@ def test_releases_start_nothing_and_change_no_setting(own_knap):
     system.wait("deployments", "net-kourier", type="Available", reason="BuiltIn")
     system.wait("hpa", "activator", "False", "ScalingActive")
     system.wait("crd", "routes.serving.knative.dev", type="Established")
-    system.wait("crd", "brokers.eventing.knative.dev", "False", "Established")
+    system.wait("crd", "brokers.eventing.knative.dev", type="Established")
+    system.wait("crd", "eventpolicies.eventing.knative.dev", "False", "Established")
     eventing, kourier = knap.namespace("knative-eventing"), knap.namespace("kourier-system")
-    eventing.wait("deployments", "eventing", "False", "Available", "NoEventing")
+    eventing.wait("deployments", "eventing", type="Available", reason="BuiltIn")
+    assert eventing.get("services", "broker-ingress")["spec"]["type"] == "ExternalName"
     kourier.wait("deployments", "gateway", type="Available", reason="BuiltIn")
 
     def pods():
         return [row.split()[:4] for row in
                 knap.kubectl("get", "pods", "-A", "--no-headers").stdout.splitlines()]
-    own = [["knative-eventing", "knap", "0/1", "NoEventing"]] + [
+    own = [["knative-eventing", "knap", "1/1", "Running"]] + [
         ["knative-serving", f"knap-{part}", "1/1", "Running"]
         for part in ("activator", "autoscaler", "controller")]
     until(lambda: pods() == own, "only the pods of knap")
@@ -131,14 +139,15 @@ def test_subscription_reports_knap(knap, ns):
     def subscription(package):
         return placed(typed("operators.coreos.com/v1alpha1", "Subscription", package,
                             spec={"name": package, "channel": "stable"}), ns.name)
+    olm = subscription("any")
     assert "no operator is installed" in apply(knap, [subscription("database")])
     assert BUILT_IN in apply(knap, [subscription("serverless-operator")])
-    until(lambda: ns.get("subscriptions", "serverless-operator").get("status"), "its status")
+    until(lambda: ns.get(olm, "serverless-operator").get("status"), "its status")
     version = knap.api.call("GET", "/version")["gitVersion"].partition("+knap.")[2]
     row, = ns.kubectl("get", "csv", "--no-headers").stdout.splitlines()
     assert row.split()[0] == f"knap.v{version}" and row.split()[-2:] == [version, "Succeeded"]
-    assert not ns.get("subscriptions", "database").get("status")
-    ns.delete("subscriptions", "serverless-operator")
+    assert not ns.get(olm, "database").get("status")
+    ns.delete(olm, "serverless-operator")
     until(lambda: not ns.list("csv"), "the version to go with its Subscription")
 
 

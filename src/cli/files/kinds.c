@@ -59,8 +59,8 @@ bool kinds_explain(const json_t *document, json_t *findings)
     const char *api_version = obj_str(object, "apiVersion"), *name = obj_str(object, "kind");
     scoped(free_drop) char *group = group_of(api_version);
     struct guess guess = {.typed = name};
-    for (enum kind_id id = 0; id < KIND_COUNT; id++) {
-        const struct kind *kind = kind_get(id);
+    const struct kind *kind;
+    for (size_t i = 0; (kind = kind_served(i)); i++) {
         if (!text_eq(kind->api_version, api_version))
             continue;
         guess_offer(&guess, kind->name);
@@ -79,8 +79,8 @@ bool kinds_explain(const json_t *document, json_t *findings)
                      moved->name, moved->api_version, layout_advice(object));
     } else if (is_eventing(group)) {
         findings_add(findings, document, SEVERITY_ERROR, "kind",
-                     "%s belongs to Knative Eventing, which knap does not have yet; remove the "
-                     "object, or apply it to a cluster that has Eventing",
+                     "%s is a part of Knative Eventing that knap does not have; remove the "
+                     "object, or apply it to a cluster that has the kind",
                      name);
     } else {
         return false;

@@ -1,10 +1,11 @@
 #include "cluster/local/upkeep.h"
 
 #include "api/config.h"
-#include "api/keys.h"
+#include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cluster/controller.h"
 #include "cluster/local/write.h"
 
@@ -16,6 +17,10 @@ static bool ensure(struct cluster *cluster, enum kind_id kind, const json_t *obj
                    struct err *err)
 {
     if (cluster_has(cluster, kind, obj_namespace(object), obj_name(object)))
+        return true;
+    /* An earlier knap let Eventing's namespace be deleted, which may not have finished. */
+    json_auto_t *ns = cluster_get(cluster, KIND_NAMESPACE, NULL, obj_namespace(object));
+    if (obj_deleting(ns))
         return true;
     json_auto_t *stored = cluster_create(cluster, kind, object, NULL, err);
     return stored || err_wrap(err, "create %s %s", kind_get(kind)->name, obj_name(object));
@@ -73,6 +78,34 @@ static const struct controller_type event_controller = {
     .reconcile = reconcile_event,
 };
 
+static json_t *definition_new(const struct kind *kind, const char *label)
+{
+    scoped(free_drop) char *name = xasprintf("%s.%s", kind->plural, kind->group);
+    json_t *definition = obj_new(KIND_CUSTOM_RESOURCE_DEFINITION, NULL, name);
+    obj_set_label(definition, label, "true");
+    obj_set(definition, "spec",
+            json_pack("{s:s, s:s, s:{s:s, s:s}, s:[{s:s, s:b, s:b}]}", "group", kind->group,
+                      "scope", "Namespaced", "names", "kind", kind->name, "plural", kind->plural,
+                      "versions", "name", kind->version, "served", true, "storage", true));
+    return definition;
+}
+
+/* kn finds the kinds of sources and of channels by the labels of their definitions. */
+static bool ensure_definitions(struct cluster *cluster, struct err *err)
+{
+    for (enum kind_id id = KIND_FIRST_EVENTING; id < KIND_FIRST_STORED; id++) {
+        const struct kind *kind = kind_get(id);
+        bool source = text_in("sources", kind->categories);
+        if (!source && id != KIND_IN_MEMORY_CHANNEL)
+            continue;
+        json_auto_t *definition =
+            definition_new(kind, source ? "duck.knative.dev/source" : ANNOTATION_SUBSCRIBABLE);
+        if (!ensure(cluster, KIND_CUSTOM_RESOURCE_DEFINITION, definition, err))
+            return false;
+    }
+    return true;
+}
+
 /* These writes come in one turn of the loop, so they reach the disk together or not at all. */
 static bool bootstrap(struct cluster *cluster, struct err *err)
 {
@@ -82,11 +115,14 @@ static bool bootstrap(struct cluster *cluster, struct err *err)
         if (!ensure(cluster, KIND_NAMESPACE, ns, err) || !ensure_account(cluster, *name, err))
             return false;
     }
-    json_auto_t *maps = first_start ? config_first_start() : NULL;
+    /* Eventing's say only what the defaults are, so any start may write those that are missing. */
+    json_auto_t *maps = first_start ? config_first_start() : json_array();
+    json_auto_t *eventing_maps = config_eventing_first_start();
+    json_array_extend(maps, eventing_maps);
     obj_each(map, maps)
         if (!ensure(cluster, KIND_CONFIG_MAP, map, err))
             return false;
-    return true;
+    return ensure_definitions(cluster, err);
 }
 
 struct upkeep *upkeep_new(struct local *local, struct err *err)

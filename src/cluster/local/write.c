@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "api/admit.h"
-#include "api/keys.h"
+#include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -18,7 +18,8 @@ enum {
     DELETION_BYTES = 256, /* what marking an object for deletion may add to it */
 };
 
-const char *const write_fixed_namespaces[] = {"default", "kube-system", SYSTEM_NAMESPACE, NULL};
+const char *const write_fixed_namespaces[] = {"default", "kube-system", SYSTEM_NAMESPACE,
+                                              EVENTING_NAMESPACE, NULL};
 
 /* One write on its way. */
 struct edit {
@@ -70,7 +71,9 @@ static bool accept_object(struct edit *edit, const json_t *object, struct err *e
     if (!json_is_object(object))
         return err_set(err, ERR_MALFORMED, "a %s must be a JSON object", edit->kind->name);
     json_t *next = edit->next = json_deep_copy(object);
-    obj_set_str(next, "apiVersion", edit->kind->api_version);
+    const struct kind *given = kind_find(obj_str(object, "apiVersion"), edit->kind->name);
+    if (!given || given->id != edit->kind->id)
+        obj_set_str(next, "apiVersion", edit->kind->api_version);
     obj_set_str(next, "kind", edit->kind->name);
     for (size_t i = 0; i < countof(own_fields); i++)
         copy_field(next, edit->old, own_fields[i]);

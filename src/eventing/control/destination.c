@@ -34,6 +34,14 @@ json_t *reference_get(struct pass *pass, const json_t *ref, struct err *err)
     return object;
 }
 
+json_t *reference_to(const json_t *object)
+{
+    return object ? json_pack("{s:s, s:s, s:s, s:s}", "apiVersion", obj_str(object, "apiVersion"),
+                              "kind", obj_str(object, "kind"), "namespace", obj_namespace(object),
+                              "name", obj_name(object))
+                  : NULL;
+}
+
 /* A new Addressable. */
 static json_t *address_of(const json_t *target, const json_t *spec, struct err *err)
 {

@@ -27,5 +27,8 @@ const struct kind *reference_kind(const json_t *ref);
 /* The object that a reference names, tracked by the pass, or NULL with the errors above. */
 json_t *reference_get(struct pass *pass, const json_t *ref, struct err *err);
 
+/* A new reference to the object; NULL for NULL. */
+json_t *reference_to(const json_t *object);
+
 /* Sets status.address and status.addresses, or removes them for NULL. */
 void address_write(json_t *object, const char *url);
