@@ -4,7 +4,6 @@
 
 #include "base/encode.h"
 #include "gateway/hash.h"
-#include "gateway/policy.h"
 #include "gateway/queue.h"
 
 #define MARK ".knap-"

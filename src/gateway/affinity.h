@@ -7,8 +7,14 @@
 #pragma once
 
 #include "gateway/forward.h"
+#include "gateway/policy.h"
 
-/* These three are for a route whose last step has affinity. */
+/* Whether the route's last step has affinity. The rest is only for a route that does. */
+static inline bool affinity_applies(const struct route *route)
+{
+    const struct policy *policy = route->has_policy ? route_policy_of(route) : NULL;
+    return policy && (policy->affinity_header || policy->affinity_cookie);
+}
 
 /* Takes the last step by the request's session, if it has one, and sets the route's wish. */
 void affinity_choose(struct route *route, const struct http_head *request);

@@ -1,10 +1,12 @@
 #include "gateway/backends.h"
 
+#include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cluster/watch.h"
 #include "gateway/queue.h"
+#include "telemetry/meter.h"
 
 enum {
     SERVICE_TIMEOUT_S = 300 /* a core Service has no field for it */
@@ -51,6 +53,12 @@ static void set_revision(struct backends *backends, const char *ns, const char *
                          const json_t *revision)
 {
     scoped(queue_drop) struct queue *queue = queue_open(backends->queues, ns, name);
+    if (revision && !queue_meter(queue)) {
+        const struct meter_name meter = {METER_REVISION, ns, name,
+                                         .parent = obj_label(revision, LABEL_CONFIGURATION),
+                                         .detail = obj_label(revision, LABEL_SERVICE)};
+        queue_set_meter(queue, meter_open(&meter));
+    }
     bool existed = queue_limits(queue).exists;
     queue_set_limits(queue, revision_limits(revision));
     if (revision && !existed)

@@ -3,60 +3,43 @@
 
 #include "api/keys.h"
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "gateway/proxy.h"
+#include "gateway/passage.h"
 #include "gateway/refusal.h"
-#include "http/pool.h"
 
 enum {
-    RESEND_MAX = 3 /* after a connection was lost; a refused one does not count */
+    KEPT_TEXT_MAX = 256
 };
 
 struct gateway_claim {
-    struct proxy *proxy;
-    struct route route;
-    struct queue_limits limits;
-    struct ticket ticket;
+    struct passage passage; /* its route has no queue if the claim never entered one */
     enum gateway_claim_state state;
-    bool entered; /* the queue */
     unsigned resends;
     struct gateway_refusal refusal; /* owns its message */
     void (*settled)(void *arg);
     void *arg;
-};
 
-static int64_t now_us(void)
-{
-    return clock_mono_ns() / 1000;
-}
+    /* The start of what was sent, for the request log and the trace. */
+    struct http_head sent;
+    char sent_text[KEPT_TEXT_MAX];
+};
 
 static void settle(struct gateway_claim *claim, enum queue_answer answer)
 {
-    if (answer == QUEUE_WAIT_AND_REMIND)
-        chores_remind(&claim->proxy->chores, claim->route.queue);
-    if (answer == QUEUE_WAIT || answer == QUEUE_WAIT_AND_REMIND) {
+    if (answer == QUEUE_WAIT) {
         claim->state = GATEWAY_CLAIM_WAITING;
     } else if (answer == QUEUE_BOUND) {
         claim->state = GATEWAY_CLAIM_GRANTED;
     } else {
         claim->state = GATEWAY_CLAIM_REFUSED;
-        claim->refusal = refusal_of_queue(claim->route.queue, &claim->ticket, answer);
+        claim->refusal =
+            refusal_of_queue(claim->passage.route.queue, &claim->passage.ticket, answer);
     }
-}
-
-static void reenter(struct gateway_claim *claim)
-{
-    settle(claim, proxy_reenter(claim->proxy, &claim->route, &claim->ticket));
-    claim->limits = queue_limits(claim->route.queue);
 }
 
 static void on_arrived(struct ticket *ticket)
 {
-    struct gateway_claim *claim = container_of(ticket, struct gateway_claim, ticket);
-    if (ticket_answer(ticket) == QUEUE_RECALLED)
-        reenter(claim);
-    else
-        settle(claim, ticket_answer(ticket));
+    struct gateway_claim *claim = container_of(ticket, struct gateway_claim, passage.ticket);
+    settle(claim, passage_arrive(&claim->passage));
     if (claim->state != GATEWAY_CLAIM_WAITING)
         claim->settled(claim->arg);
 }
@@ -81,34 +64,30 @@ struct gateway_claim *gateway_claim_new(struct gateway_loop *loop, const struct 
         return NULL;
 
     struct gateway_claim *claim = xmalloc(sizeof *claim);
-    *claim = (struct gateway_claim){
-        .proxy = proxy,
-        .route = route,
-        .limits = queue_limits(route.queue),
-        .ticket = {.inbox = proxy->inbox, .arrived = on_arrived},
-        .settled = settled,
-        .arg = arg,
-    };
-    route_ref(&route);
+    *claim = (struct gateway_claim){.settled = settled, .arg = arg};
     for (size_t i = 0; route.has_policy && i < ROUTE_STEPS && route.via[i]; i++) {
         if (refusal_of_key(route.via[i], request->fields, &claim->refusal)) {
             claim->state = GATEWAY_CLAIM_REFUSED;
             return claim;
         }
     }
-    claim->entered = true;
-    settle(claim, queue_enter(route.queue, &claim->ticket, now_us()));
+    claim->passage.proxy = proxy;
+    claim->passage.route = route;
+    claim->passage.ticket.arrived = on_arrived;
+    settle(claim, passage_enter(&claim->passage, passage_now_us()));
     return claim;
 }
 
 void gateway_claim_free(struct gateway_claim *claim, int status)
 {
-    (void)status;
     if (!claim)
         return;
-    if (claim->entered)
-        queue_leave(claim->route.queue, &claim->ticket, now_us());
-    route_unref(&claim->route);
+    int64_t now_us = passage_now_us();
+    if (claim->sent.method.len)
+        passage_record(&claim->passage,
+                       &(struct served_outcome){.request = &claim->sent, .status = status}, now_us);
+    if (claim->passage.route.queue)
+        passage_leave(&claim->passage, now_us);
     free((char *)claim->refusal.message);
     free(claim);
 }
@@ -125,26 +104,46 @@ struct gateway_refusal gateway_claim_refusal(const struct gateway_claim *claim)
 
 uint32_t gateway_claim_timeout_s(const struct gateway_claim *claim)
 {
-    return queue_answer_limit_s(&claim->limits);
+    return queue_answer_limit_s(&claim->passage.limits);
+}
+
+static struct slice keep(struct slice *room, struct slice text)
+{
+    struct slice kept = {room->data, MIN(text.len, room->len)};
+    memcpy((char *)kept.data, text.data, kept.len);
+    *room = slice_skip(*room, kept.len);
+    return kept;
+}
+
+/* Only now is there a request to count, and a trace for it to join. */
+static void begin_to_serve(struct gateway_claim *claim, const struct http_head *request)
+{
+    struct passage *passage = &claim->passage;
+    struct slice room = {claim->sent_text, sizeof claim->sent_text};
+    claim->sent.method = keep(&room, request->method);
+    claim->sent.authority = keep(&room, request->authority);
+    claim->sent.target = keep(&room, request->target);
+    claim->sent.length = request->length;
+    served_begin(&passage->served, queue_meter(passage->route.queue), request,
+                 passage->ticket.arrived_us);
 }
 
 struct http_stream *gateway_claim_send(struct gateway_claim *claim, const struct http_head *request,
                                        bool end, const struct http_events *events, void *arg)
 {
     assert(claim->state == GATEWAY_CLAIM_GRANTED);
-    struct proxy *proxy = claim->proxy;
     const union address self = {.v4 = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
-    struct http_head head = forward_head(&proxy->forward, request, &claim->route, &self, false);
-    return http_pool_request(proxy_pool(proxy, claim->ticket.pod, claim->limits.h2c), &head, end,
-                             events, arg);
+    if (!claim->sent.method.len)
+        begin_to_serve(claim, request);
+    return passage_send(&claim->passage, request, &self, false, end, events, arg);
 }
 
 bool gateway_claim_retry(struct gateway_claim *claim, const struct http_failure *failure)
 {
     bool again = failure->error == HTTP_ERROR_CONNECT
-                     ? proxy_report_refusal(claim->proxy, claim->route.queue, claim->ticket.pod)
-                     : failure->unseen && claim->resends++ < RESEND_MAX;
+                     ? passage_report_refusal(&claim->passage)
+                     : failure->unseen && claim->resends++ < PASSAGE_RESEND_MAX;
     if (again)
-        reenter(claim);
+        settle(claim, passage_reenter(&claim->passage));
     return again;
 }

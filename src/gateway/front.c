@@ -5,6 +5,7 @@
 #include "gateway/fields.h"
 #include "gateway/queue.h"
 #include "gateway/refusal.h"
+#include "telemetry/served.h"
 
 struct probe {
     bool kubelet;
@@ -31,26 +32,44 @@ static void answer_with_field(struct http_stream *client, int status, struct htt
     http_stream_respond(client, status, NULL, (struct http_fields){&field, 1}, SLICE(""));
 }
 
-static void answer_hash_probe(struct http_stream *client)
+static void note_probe(const struct http_stream *client, const struct queue *queue)
+{
+    const struct served_outcome outcome = {
+        .request = http_stream_head(client),
+        .peer = http_stream_peer(client),
+        .status = 200,
+    };
+    served_probe(queue ? queue_meter(queue) : NULL, &outcome);
+}
+
+static void pass_probe(struct http_stream *client, const struct queue *queue, struct slice body)
+{
+    note_probe(client, queue);
+    http_stream_respond(client, 200, body.len ? "text/plain" : NULL, (struct http_fields){0}, body);
+}
+
+static void answer_hash_probe(struct http_stream *client, const struct queue *queue)
 {
     struct http_field hash = {.name = SLICE("K-Network-Hash")};
     hash.value = http_fields_get(http_stream_head(client)->fields, hash.name);
-    if (hash.value.len)
-        answer_with_field(client, 200, hash);
-    else
+    if (!hash.value.len) {
         refusal_send(client, 400, "InvalidProbe", "This probe needs a K-Network-Hash header.");
+        return;
+    }
+    note_probe(client, queue);
+    answer_with_field(client, 200, hash);
 }
 
 static void answer_network_probe(struct http_stream *client, struct slice kind, struct queue *queue)
 {
     bool of_pod = slice_eq(kind, SLICE("queue"));
     if (slice_eq(kind, SLICE("probe")))
-        answer_hash_probe(client);
+        answer_hash_probe(client, queue);
     else if (of_pod && !queue_ready_pods(queue))
         refusal_send(client, 503, "NoReadyPod",
                      "%s has no ready pod, and a probe does not start one.", queue_name(queue));
     else if (of_pod || slice_eq(kind, SLICE("activator")))
-        http_stream_respond(client, 200, "text/plain", (struct http_fields){0}, kind);
+        pass_probe(client, queue, kind);
     else
         refusal_send(client, 400, "InvalidProbe",
                      "K-Network-Probe must be probe, queue or activator.");
@@ -95,7 +114,7 @@ bool front_admit(const struct front *front, struct http_stream *client, bool int
     struct slice host = routes_host_of(request->authority);
     host.len = MIN(host.len, DNS_NAME_MAX);
     if (probe.kubelet)
-        http_stream_respond(client, 200, NULL, (struct http_fields){0}, SLICE(""));
+        pass_probe(client, found == ROUTES_FOUND ? route->queue : NULL, SLICE(""));
     else if (found == ROUTES_NO_HOST)
         refusal_send(client, 404, "UnknownHost",
                      "No route serves the host \"%.*s\" here; send the host of a Service's URL.",

@@ -5,7 +5,6 @@
 #include "gateway/held_body.h"
 #include "gateway/model_field.h"
 #include "gateway/models.h"
-#include "gateway/policy.h"
 #include "gateway/refusal.h"
 
 enum {
@@ -36,7 +35,7 @@ static bool passes(struct http_stream *client, const struct ingress *ingress)
 static void go_on(struct gate *gate, struct http_stream *client, bool end, struct route *route,
                   struct buf *body)
 {
-    if (policy_has_affinity(route_policy_of(route)))
+    if (affinity_applies(route))
         affinity_choose(route, http_stream_head(client));
     proxy_start(gate->proxy, client, end, route, body);
 }

@@ -5,9 +5,10 @@
  *   routes      host -> ingress -> split -> queue; written by reconciler
  *   gate        keys, models and sessions, for the routes that have a policy
  *   queue       a revision's line and pods; given its limits by backends
- *   proxy       relays to the pod, with the head that forward makes; timeouts and retries
+ *   passage     a request's place in a queue, and the head that forward makes for the pod
+ *   proxy       relays both ways; timeouts and retries
  *
- * A guest's claim goes through routes and queue in the same way. */
+ * A guest's claim has a passage too. */
 #include "gateway/gateway.h"
 
 #include "api/config.h"

@@ -40,8 +40,3 @@ enum policy_verdict {
 enum policy_verdict policy_check_key(const struct policy *policy, struct http_fields fields);
 
 bool policy_has_model(const struct policy *policy, struct slice name);
-
-static inline bool policy_has_affinity(const struct policy *policy)
-{
-    return policy && (policy->affinity_header || policy->affinity_cookie);
-}

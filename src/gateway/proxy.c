@@ -7,22 +7,15 @@
 #include "gateway/proxy.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "gateway/affinity.h"
 #include "gateway/held_body.h"
-#include "gateway/policy.h"
+#include "gateway/passage.h"
 #include "gateway/refusal.h"
-#include "http/pool.h"
 
 enum {
     /* More than a stream takes before it asks for a pause, so a body is still whole when its
      * connection turns out to be refused. */
     REPLAY_MAX = 256 * 1024,
-    RESEND_MAX = 3, /* after a connection was lost; a refused one does not count */
-
-    /* HTTP/1 has no safe way for a server to close an idle connection: a request may be on its way.
-     * So we close first. No common server waits less than a second. */
-    POD_IDLE_MS = 500,
 
     HALF_CLOSED_IDLE_S = 30, /* for a tunnel that one end has closed */
 
@@ -31,12 +24,9 @@ enum {
 };
 
 struct exchange {
-    struct proxy *proxy;
+    struct passage passage;
     struct http_stream *client, *app; /* no `app` while it waits */
-    struct route route;
-    struct queue_limits limits;
-    struct ticket ticket;
-    struct deadline deadline; /* its link also holds a spare */
+    struct deadline deadline;         /* its link also holds a spare */
 
     struct buf replay; /* all of the body that was read, if `replayable` */
     bool replayable;
@@ -45,19 +35,16 @@ struct exchange {
     bool perhaps_seen; /* by the app, on an earlier try */
 
     bool bodiless, request_ended;
-    bool answered, tunnel, response_ended;
+    bool tunnel, response_ended;
+    int status; /* of the app's final answer; 0 before it */
+    uint64_t response_bytes;
 };
 
 static const struct http_events app_events;
 
-static int64_t now_us(void)
-{
-    return clock_mono_ns() / 1000;
-}
-
 static const char *backend(const struct exchange *x)
 {
-    return queue_name(x->route.queue);
+    return queue_name(x->passage.route.queue);
 }
 
 static void forget_body(struct exchange *x)
@@ -79,14 +66,27 @@ static void destroy(struct exchange *x)
     free(x);
 }
 
-/* A response that has not ended is cut, in a way that the client can tell. */
-static void finish(struct exchange *x)
+/* A response that has not ended is cut, in a way that the client can tell. `refusal`, which may be
+ * NULL, is sent in place of an answer that has not begun. */
+static void end_with(struct exchange *x, const struct gateway_refusal *refusal)
 {
-    struct proxy *proxy = x->proxy;
+    struct proxy *proxy = x->passage.proxy;
+    int64_t now_us = passage_now_us();
+    bool refuse = refusal && !x->status;
+    struct served_outcome outcome = {
+        .request = http_stream_head(x->client),
+        .peer = http_stream_peer(x->client),
+        .status = refuse ? refusal->status : x->status,
+        .reason = refuse ? refusal->reason : NULL,
+        .response_bytes = x->response_bytes,
+    };
+    passage_record(&x->passage, &outcome, now_us);
     http_stream_close(x->app);
-    http_stream_close(x->client);
-    queue_leave(x->route.queue, &x->ticket, now_us());
-    route_unref(&x->route);
+    if (refuse)
+        refusal_send(x->client, refusal->status, refusal->reason, "%s", refusal->message);
+    else
+        http_stream_close(x->client);
+    passage_leave(&x->passage, now_us);
     list_remove(&x->deadline.link);
 
     forget_body(x);
@@ -98,42 +98,25 @@ static void finish(struct exchange *x)
     proxy->spare_count++;
 }
 
-/* Takes the arguments of refusal_send(). Once the app has answered, all that is left is to cut. */
-#define fail(x, ...)                                      \
-    do {                                                  \
-        if (!(x)->answered)                               \
-            refusal_send(take((x)->client), __VA_ARGS__); \
-        finish(x);                                        \
-    } while (0)
-
-struct http_pool *proxy_pool(struct proxy *proxy, struct pod *pod, bool h2c)
+static void finish(struct exchange *x)
 {
-    void **pool = &pod->pools[proxy->loop.number];
-    if (!*pool) {
-        struct http_pool_options options = {
-            .address = pod->address,
-            .protocol = h2c ? HTTP_PROTOCOL_2 : HTTP_PROTOCOL_1,
-            .idle_timeout_ms = h2c ? 0 : POD_IDLE_MS,
-        };
-        *pool = http_pool_new(proxy->loop.http, &options);
-    }
-    return *pool;
+    end_with(x, NULL);
 }
 
-static bool has_affinity(const struct exchange *x)
+/* Takes the message. */
+static void refuse(struct exchange *x, struct gateway_refusal refusal)
 {
-    return x->route.has_policy && policy_has_affinity(route_policy_of(&x->route));
+    end_with(x, &refusal);
+    free((char *)refusal.message);
 }
+
+#define fail(x, status, reason, ...) \
+    refuse(x, (struct gateway_refusal){status, reason, xasprintf(__VA_ARGS__)})
 
 static void send_request(struct exchange *x)
 {
-    struct http_head head =
-        forward_head(&x->proxy->forward, http_stream_head(x->client), &x->route,
-                     http_stream_peer(x->client), http_stream_secure(x->client));
-    if (has_affinity(x))
-        affinity_untag(&x->proxy->forward, &x->route);
-    x->app = http_pool_request(proxy_pool(x->proxy, x->ticket.pod, x->limits.h2c), &head,
-                               x->bodiless, &app_events, x);
+    x->app = passage_send(&x->passage, http_stream_head(x->client), http_stream_peer(x->client),
+                          http_stream_secure(x->client), x->bodiless, &app_events, x);
     if (x->bodiless)
         return;
     bool room = !x->replay.len || http_stream_send(x->app, buf_slice(&x->replay));
@@ -145,49 +128,18 @@ static void send_request(struct exchange *x)
 
 static void follow(struct exchange *x, enum queue_answer answer)
 {
-    switch (answer) {
-    case QUEUE_BOUND:
+    if (answer == QUEUE_BOUND)
         send_request(x);
-        break;
-    case QUEUE_WAIT_AND_REMIND:
-        chores_remind(&x->proxy->chores, x->route.queue);
-        /* fall through */
-    case QUEUE_WAIT:
+    else if (answer == QUEUE_WAIT)
         http_stream_pause(x->client);
-        break;
-    default: {
-        struct gateway_refusal refusal = refusal_of_queue(x->route.queue, &x->ticket, answer);
-        fail(x, refusal.status, refusal.reason, "%s", refusal.message);
-        free((char *)refusal.message);
-    }
-    }
-}
-
-enum queue_answer proxy_reenter(struct proxy *proxy, struct route *route, struct ticket *ticket)
-{
-    struct route before = *route;
-    routes_renew(proxy->routes, route);
-    route_ref(route);
-    enum queue_answer answer = queue_reenter(before.queue, route->queue, ticket, now_us());
-    route_unref(&before);
-    return answer;
-}
-
-/* In another revision it keeps the deadline that it has. */
-static void reenter(struct exchange *x)
-{
-    enum queue_answer answer = proxy_reenter(x->proxy, &x->route, &x->ticket);
-    x->limits.h2c = queue_limits(x->route.queue).h2c;
-    follow(x, answer);
+    else
+        refuse(x, refusal_of_queue(x->passage.route.queue, &x->passage.ticket, answer));
 }
 
 static void on_arrived(struct ticket *ticket)
 {
-    struct exchange *x = container_of(ticket, struct exchange, ticket);
-    if (ticket_answer(ticket) == QUEUE_RECALLED)
-        reenter(x);
-    else
-        follow(x, ticket_answer(ticket));
+    struct exchange *x = container_of(ticket, struct exchange, passage.ticket);
+    follow(x, passage_arrive(&x->passage));
 }
 
 void proxy_collect(struct proxy *proxy)
@@ -202,8 +154,8 @@ void proxy_collect(struct proxy *proxy)
 static void note_activity(struct exchange *x)
 {
     bool half_closed = x->tunnel && (x->request_ended || x->response_ended);
-    deadline_set(&x->proxy->open, &x->deadline,
-                 queue_tighter(x->limits.idle_s, half_closed ? HALF_CLOSED_IDLE_S : 0));
+    deadline_set(&x->passage.proxy->open, &x->deadline,
+                 queue_tighter(x->passage.limits.idle_s, half_closed ? HALF_CLOSED_IDLE_S : 0));
 }
 
 static void note_end(struct exchange *x)
@@ -261,8 +213,8 @@ static void on_app_end(void *arg, struct http_fields trailers)
 static void send_tagged_head(struct exchange *x, struct http_head head, bool end)
 {
     head.fields =
-        affinity_tag(&x->proxy->forward, &x->route, x->ticket.pod, http_stream_head(x->client),
-                     head.fields, http_stream_secure(x->client));
+        affinity_tag(&x->passage.proxy->forward, &x->passage.route, x->passage.ticket.pod,
+                     http_stream_head(x->client), head.fields, http_stream_secure(x->client));
     http_stream_send_head(x->client, &head, end);
 }
 
@@ -271,14 +223,14 @@ static void on_app_head(void *arg, const struct http_head *head, bool end)
     struct exchange *x = arg;
     forget_body(x);
     x->tunnel = head->status == 101;
-    x->answered = head->status >= 200 || x->tunnel;
-    if (x->answered && has_affinity(x))
+    x->status = head->status >= 200 || x->tunnel ? head->status : 0;
+    if (x->status && affinity_applies(&x->passage.route))
         send_tagged_head(x, *head, end);
     else
         http_stream_send_head(x->client, head, end);
-    if (x->answered && end)
+    if (x->status && end)
         finish(x);
-    else if (x->answered)
+    else if (x->status)
         note_activity(x);
 }
 
@@ -286,6 +238,7 @@ static void on_app_data(void *arg, struct slice data)
 {
     struct exchange *x = arg;
     note_activity(x);
+    x->response_bytes += data.len;
     if (!http_stream_send(x->client, data))
         http_stream_pause(x->app);
 }
@@ -296,21 +249,12 @@ static void on_app_room(void *arg)
     http_stream_resume(x->client);
 }
 
-bool proxy_report_refusal(struct proxy *proxy, struct queue *queue, struct pod *pod)
-{
-    enum queue_verdict verdict = queue_pod_refused(queue, pod, clock_mono_ms());
-    if (verdict == QUEUE_RETRY_AND_ROUSE)
-        chores_rouse(&proxy->chores, queue, pod);
-    return verdict != QUEUE_GIVE_UP;
-}
-
 static bool may_resend(struct exchange *x, const struct http_failure *failure)
 {
     if (failure->error == HTTP_ERROR_CONNECT)
-        return proxy_report_refusal(x->proxy, x->route.queue, x->ticket.pod) && x->replayable &&
-               !x->perhaps_seen;
+        return passage_report_refusal(&x->passage) && x->replayable && !x->perhaps_seen;
     bool harmless = failure->reused && http_method_idempotent(http_stream_head(x->client)->method);
-    return x->replayable && (failure->unseen || harmless) && x->resends++ < RESEND_MAX;
+    return x->replayable && (failure->unseen || harmless) && x->resends++ < PASSAGE_RESEND_MAX;
 }
 
 static void on_app_error(void *arg, const struct http_failure *failure)
@@ -323,13 +267,13 @@ static void on_app_error(void *arg, const struct http_failure *failure)
         if (x->perhaps_seen)
             send_request(x);
         else
-            reenter(x);
+            follow(x, passage_reenter(&x->passage));
     } else if (failure->error == HTTP_ERROR_CONNECT && !x->perhaps_seen) {
         fail(x, 502, "PodUnreachable", "A ready pod of %s takes no connection: %s.", backend(x),
              failure->message);
     } else if (failure->error == HTTP_ERROR_PROTOCOL) {
         fail(x, 502, "InvalidResponse", "%s did not answer in valid %s: %s.", backend(x),
-             x->limits.h2c ? "HTTP/2, as its port name h2c promises" : "HTTP/1.1",
+             x->passage.limits.h2c ? "HTTP/2, as its port name h2c promises" : "HTTP/1.1",
              failure->message);
     } else {
         fail(x, 502, "NoResponse", "%s dropped the request without an answer: %s.", backend(x),
@@ -356,18 +300,19 @@ static const char *describe_wait(const struct exchange *x)
 {
     if (x->app)
         return "gave no answer";
-    return queue_ready_pods(x->route.queue) ? "had no pod with a free slot" : "had no ready pod";
+    return queue_ready_pods(x->passage.route.queue) ? "had no pod with a free slot"
+                                                    : "had no ready pod";
 }
 
 static void on_expired(struct deadline *deadline)
 {
     struct exchange *x = container_of(deadline, struct exchange, deadline);
-    uint32_t limit_s = queue_answer_limit_s(&x->limits);
+    uint32_t limit_s = queue_answer_limit_s(&x->passage.limits);
     const char *reason = "IdleTimeout", *field = "idleTimeoutSeconds";
-    if (limit_s == x->limits.timeout_s) {
+    if (limit_s == x->passage.limits.timeout_s) {
         reason = "RequestTimeout";
         field = "timeoutSeconds";
-    } else if (limit_s == x->limits.response_start_s) {
+    } else if (limit_s == x->passage.limits.response_start_s) {
         reason = "ResponseStartTimeout";
         field = "responseStartTimeoutSeconds";
     }
@@ -395,11 +340,8 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         x = xcalloc(1, sizeof *x);
     }
     *x = (struct exchange){
-        .proxy = proxy,
+        .passage = {.proxy = proxy, .route = *route, .ticket = {.arrived = on_arrived}},
         .client = client,
-        .route = *route,
-        .limits = queue_limits(route->queue),
-        .ticket = {.inbox = proxy->inbox, .arrived = on_arrived, .wish = route->wish},
         .replay = x->replay,
         .replayable = true,
         .bodiless = end,
@@ -411,11 +353,13 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         *body = (struct buf){0};
         x->held = x->request_ended = true;
     }
-    route_ref(route);
+    int64_t now_us = passage_now_us();
+    served_begin(&x->passage.served, queue_meter(route->queue), http_stream_head(client), now_us);
+    enum queue_answer answer = passage_enter(&x->passage, now_us);
     deadline_add(&proxy->open, &x->deadline);
-    deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->limits));
+    deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->passage.limits));
     http_stream_watch(client, &client_events, x);
-    follow(x, queue_enter(route->queue, &x->ticket, now_us()));
+    follow(x, answer);
 }
 
 void proxy_close(struct proxy *proxy)

@@ -31,14 +31,5 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
 /* Carries on with the requests that have arrived in the inbox. */
 void proxy_collect(struct proxy *proxy);
 
-/* This loop's connections to a pod of which the caller holds a slot. */
-struct http_pool *proxy_pool(struct proxy *proxy, struct pod *pod, bool h2c);
-
-/* Keeps other requests off such a pod for a moment. False if no pod is worth another try. */
-bool proxy_report_refusal(struct proxy *proxy, struct queue *queue, struct pod *pod);
-
-/* queue_reenter, by today's routes. Updates the route, of which the caller holds references. */
-enum queue_answer proxy_reenter(struct proxy *proxy, struct route *route, struct ticket *ticket);
-
 /* Ends every open request, and refuses those that come later. */
 void proxy_close(struct proxy *proxy);

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "gateway/demand.h"
+#include "telemetry/meter.h"
 
 enum {
     CACHE_LINE = 64,
@@ -36,6 +37,7 @@ struct queue {
     char *ns;
     _Atomic unsigned refs; /* one of them while it has pods */
 
+    struct meter *_Atomic meter;
     _Atomic bool exists, h2c, unscaled;
     _Atomic uint32_t concurrency, timeout_s, response_start_s, idle_s;
 
@@ -178,6 +180,7 @@ static void queue_free(void *arg)
     free(lanes);
     pod_set_unref(queue->pods);
     pthread_mutex_destroy(&queue->lock);
+    meter_unref(queue->meter);
     free(queue->ns);
     free(queue);
 }
@@ -218,6 +221,16 @@ bool queue_is_shared(struct queue *queue)
 const char *queue_name(const struct queue *queue)
 {
     return queue->key;
+}
+
+struct meter *queue_meter(const struct queue *queue)
+{
+    return queue->meter;
+}
+
+void queue_set_meter(struct queue *queue, struct meter *meter)
+{
+    queue->meter = meter;
 }
 
 static void step_out(struct queue *queue, struct ticket *ticket)
@@ -521,7 +534,8 @@ static enum queue_answer stand_in_line(struct hold *hold, struct ticket *ticket,
     }
 
     ticket->queued = true;
-    hold->cold = queue->waiting == 1 && !count_ready(queue);
+    ticket->cold = !count_ready(queue);
+    hold->cold = ticket->cold && queue->waiting == 1;
     if (now_us >= queue->next_notice_us || hold->cold) {
         notice_now(hold, now_us);
         return QUEUE_WAIT;

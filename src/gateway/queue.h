@@ -10,6 +10,8 @@
 #include "gateway/inbox.h"
 #include "gateway/pods.h"
 
+struct meter;
+
 enum {
     QUEUE_DEPTH = 10000,
     QUEUE_NOTICE_MS = 10,     /* between calls of on_waiting for one revision */
@@ -43,6 +45,10 @@ bool queue_is_shared(struct queue *queue);
 
 /* "namespace/revision". */
 const char *queue_name(const struct queue *queue);
+
+/* NULL until it is set, which takes the reference and may be done once. */
+struct meter *queue_meter(const struct queue *queue);
+void queue_set_meter(struct queue *queue, struct meter *meter);
 
 /* What the Revision, or the core Service, says. */
 struct queue_limits {
@@ -90,6 +96,7 @@ struct ticket {
     struct list link;
     int64_t arrived_us;
     bool queued;  /* it has waited, so other threads may know of it */
+    bool cold;    /* when it last began to wait, no pod was ready */
     bool waiting; /* it is in the queue; guarded by the queue's lock */
 
     /* Not to be read while it waits. */

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "gateway/fields.h"
 #include "gateway/policy.h"
+#include "telemetry/served.h"
 
 struct gateway_refusal refusal_of_queue(const struct queue *queue, const struct ticket *ticket,
                                         enum queue_answer answer)
@@ -120,6 +121,7 @@ void refusal_send(struct http_stream *client, int status, const char *reason, co
     scoped(free_drop) char *sentence = xvasprintf(fmt, args);
     va_end(args);
     note(status, reason, sentence);
+    served_refusal(status, reason);
     if (is_grpc(http_stream_head(client))) {
         send_grpc(client, status, reason, sentence);
         return;
