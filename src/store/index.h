@@ -9,7 +9,10 @@
 
 struct index_entry {
     const char *key;
-    int64_t id; /* of its row */
+    union {
+        int64_t id;            /* of its row */
+        struct record *record; /* in a store without a file, which holds the reference */
+    };
     uint64_t version;
     struct index_link *links; /* one for each term */
     uint32_t link_count;

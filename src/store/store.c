@@ -41,6 +41,19 @@ struct store *store_open(uv_loop_t *loop, const char *path, const char *const *k
     return store;
 }
 
+struct store *store_open_memory(size_t kind_count)
+{
+    struct store *store = xcalloc(1, sizeof *store);
+    index_init(&store->index, kind_count);
+    history_init(&store->history, kind_count, 0);
+    return store;
+}
+
+static bool in_memory(const struct store *store)
+{
+    return !store->kind_names;
+}
+
 void store_close(struct store *store)
 {
     if (!store)
@@ -48,8 +61,14 @@ void store_close(struct store *store)
     writer_free(store->writer);
     database_close(store->database);
     history_fini(&store->history);
-    for (size_t kind = 0; kind < store->index.kind_count; kind++)
-        free(store->kind_names[kind]);
+    for (size_t kind = 0; kind < store->index.kind_count; kind++) {
+        if (in_memory(store)) {
+            map_foreach(slot, &store->index.kinds[kind])
+                record_unref(((struct index_entry *)slot->value)->record);
+        } else {
+            free(store->kind_names[kind]);
+        }
+    }
     free(store->kind_names);
     index_fini(&store->index);
     free(store);
@@ -67,7 +86,8 @@ struct index_entry *store_find(const struct store *store, unsigned kind, const c
 
 struct record *store_read(struct store *store, const struct index_entry *entry)
 {
-    struct record *record = writer_find(store->writer, entry->id);
+    struct record *record =
+        in_memory(store) ? entry->record : writer_find(store->writer, entry->id);
     if (record)
         return record_ref(record);
     struct err err = {0};
@@ -82,21 +102,24 @@ struct record *store_read(struct store *store, const struct index_entry *entry)
 bool store_write(struct store *store, const struct store_write *write, struct err *err)
 {
     uint64_t version = store_version(store) + 1;
-    if (!writer_has_room(store->writer, version, err))
+    if (!in_memory(store) && !writer_has_room(store->writer, version, err))
         return false;
 
     struct index_entry *entry = store_find(store, write->kind, write->key);
     scoped(record_drop) struct record *before = entry ? store_read(store, entry) : NULL;
     scoped(record_drop) struct record *after = record_new(version, write->terms, write->bytes);
-    if (!entry) {
-        entry = index_add(&store->index, write->kind, write->key, write->uid);
-        entry->id = ++store->last_id;
-    }
+    entry = entry ?: index_add(&store->index, write->kind, write->key, write->uid);
     history_add(&store->history, write->kind, write->key, before, after, write->remove);
-    writer_add(store->writer,
-               &(struct database_row){entry->id, store->kind_names[write->kind], write->key,
-                                      write->uid, write->remove ? NULL : after},
-               version);
+    if (in_memory(store)) {
+        record_unref(entry->record);
+        entry->record = write->remove ? NULL : record_ref(after);
+    } else {
+        entry->id = entry->id ?: ++store->last_id;
+        writer_add(store->writer,
+                   &(struct database_row){entry->id, store->kind_names[write->kind], write->key,
+                                          write->uid, write->remove ? NULL : after},
+                   version);
+    }
     if (write->remove) {
         index_remove(&store->index, entry);
     } else {

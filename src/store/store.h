@@ -25,6 +25,9 @@ struct store {
 struct store *store_open(uv_loop_t *loop, const char *path, const char *const *kind_names,
                          size_t kind_count, struct err *err);
 
+/* A store without a file or a writer, which keeps every object in memory. */
+struct store *store_open_memory(size_t kind_count);
+
 /* Takes NULL. Commits what waits. */
 void store_close(struct store *store);
 
