@@ -42,6 +42,9 @@ target_include_directories(knap_core PUBLIC src)
 target_compile_options(knap_core PRIVATE -Wmissing-prototypes)
 target_link_libraries(knap_core PUBLIC PkgConfig::DEPS Threads::Threads m)
 
+file(GLOB page CONFIGURE_DEPENDS src/console/page/*)
+set_source_files_properties(src/console/files.c PROPERTIES OBJECT_DEPENDS "${page}")
+
 add_executable(knap src/cli/main.c)
 # Whole, so that a name which is defined twice fails the link.
 target_link_libraries(knap "$<LINK_LIBRARY:WHOLE_ARCHIVE,knap_core>")

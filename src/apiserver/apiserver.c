@@ -2,6 +2,7 @@
 
 #include "apiserver/credentials.h"
 #include "apiserver/discovery.h"
+#include "apiserver/links.h"
 #include "apiserver/rbac.h"
 #include "apiserver/roles.h"
 #include "apiserver/router.h"
@@ -21,21 +22,34 @@ struct apiserver {
     struct http_server *http;
     struct controller *aggregation;
     struct list requests;
+    struct passes passes;
 };
+
+static struct slice token_of(const struct api_request *request)
+{
+    struct slice rest = http_fields_get(request->head->fields, SLICE("Authorization"));
+    bool bearer = rest.len && slice_eq_nocase(slice_cut(&rest, ' '), SLICE("Bearer"));
+    return bearer ? slice_trim(rest) : SLICE("");
+}
 
 static bool authenticate(const struct apiserver *server, struct api_request *request,
                          struct err *err)
 {
     struct cluster *cluster = server->options.cluster;
-    struct slice rest = http_fields_get(request->head->fields, SLICE("Authorization"));
-    bool bearer = rest.len && slice_eq_nocase(slice_cut(&rest, ' '), SLICE("Bearer"));
-    struct slice token = bearer ? slice_trim(rest) : SLICE("");
+    struct slice token = token_of(request);
+    const struct console_pass *pass =
+        passes_find_token(&server->passes, token, cluster_now_ms(cluster));
+    if (pass)
+        token = slice_of(pass->maker_token);
     request->credentials = &server->credentials;
+    request->by_pass = pass;
     request->by_admin = credentials_is_admin(&server->credentials, token);
     json_auto_t *user = request->by_admin ? user_admin()
                                           : user_of_token(cluster, server->credentials.account_key,
                                                           token, TOKEN_ISSUER, err);
-    request->identity = user ? user_acting(cluster, user, request->head->fields, err) : NULL;
+    if (user)
+        request->identity = pass ? json_incref(pass->identity)
+                                 : user_acting(cluster, user, request->head->fields, err);
     request->user = obj_str(request->identity, "username");
     return request->identity;
 }
@@ -113,8 +127,14 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
         api_respond(request, 200, "text/plain", SLICE("ok"));
     else if (text_in(request->path, version_paths) && api_method_is(request, "GET"))
         tell_version(request);
+    else if (text_has_prefix(request->path, LINKS_PAGE_PATH))
+        links_serve_page(&server->passes, request);
     else if (!authenticate(server, request, &err))
         api_fail(request, &err);
+    else if (request->by_pass)
+        router_dispatch_pass(request);
+    else if (text_eq(request->path, "/knap/v1/console-links"))
+        links_issue(&server->passes, request, token_of(request));
     else if (text_eq(request->path, "/knap/v1/token"))
         rotate_token(server, request);
     else
@@ -151,6 +171,7 @@ void apiserver_free(struct apiserver *server)
     http_server_free(server->http);
     http_loop_free(server->loop);
     tls_context_free(server->tls);
+    passes_fini(&server->passes);
     credentials_fini(&server->credentials);
     free(server);
 }

@@ -40,6 +40,9 @@ struct apiserver_exec {
     void *arg;
 };
 
+/* The extension that a link to the console opens. */
+#define API_CONSOLE_PATH "/knap/v1/console"
+
 /* Paths that another part serves. `handle` gets each authenticated request for `path` or for a path
  * below it. It must ask api_authorize before it acts: apiserver/request.h has the rest. */
 struct apiserver_extension {
@@ -57,8 +60,10 @@ struct apiserver_options {
     bool (*publish_kubeconfig)(void *arg, struct slice text, struct err *err);
     const struct apiserver_extension *extensions; /* kept; ends with a row of zeros */
     void *arg;                                    /* for those three */
-    int fd;                                       /* listening; the server uses its own duplicate */
-    union address address;                        /* that it is bound to */
+    /* Finds a file of the console's page. */
+    bool (*find_page)(const char *name, const char **type, struct slice *bytes);
+    int fd;                /* listening; the server uses its own duplicate */
+    union address address; /* that it is bound to */
     /* Keeps the authority and the token, so that a kubeconfig outlasts restarts. */
     const char *state_dir;
 };

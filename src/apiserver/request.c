@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/encode.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 
 enum {
     BODY_MAX = 3 * 1024 * 1024, /* as in Kubernetes */
@@ -169,6 +170,43 @@ void api_respond_json(struct api_request *request, int status, const json_t *bod
     obj_write(&text, body);
     buf_add_char(&text, '\n');
     api_respond(request, status, "application/json", buf_slice(&text));
+}
+
+/* An answer that waits for the disk. */
+struct receipt {
+    struct api_request *request;
+    struct cluster_sync *sync;
+    int status;
+    json_t *body;
+};
+
+static void receipt_free(void *state)
+{
+    struct receipt *receipt = state;
+    if (receipt->sync)
+        cluster_sync_cancel(receipt->sync);
+    json_decref(receipt->body);
+    free(receipt);
+}
+
+static void on_synced(void *arg, const struct err *err)
+{
+    struct receipt *receipt = arg;
+    receipt->sync = NULL;
+    if (err)
+        api_refuse(receipt->request, 500, "InternalError", "the change is not on disk: %s",
+                   err->message);
+    else
+        api_respond_json(receipt->request, receipt->status, receipt->body);
+}
+
+void api_respond_synced(struct api_request *request, int status, json_t *body)
+{
+    struct receipt *receipt = xmalloc(sizeof *receipt);
+    *receipt = (struct receipt){.request = request, .status = status, .body = json_incref(body)};
+    receipt->sync = cluster_sync(request->options->cluster, on_synced, receipt);
+    request->state = receipt;
+    request->on_close = receipt_free;
 }
 
 void api_fail(struct api_request *request, const struct err *err)

@@ -22,6 +22,7 @@ struct api_request {
     json_t *identity; /* the UserInfo of whom it acts as */
     const char *user; /* the name in it */
     bool by_admin;    /* it came with the administrator's token */
+    bool by_pass;     /* it came with the token of a link to the console */
     char *path;       /* decoded, without the query */
     json_t *query;    /* name → its values */
     json_t *warnings; /* strings, sent as Warning fields */
@@ -73,6 +74,8 @@ void api_read_body(struct api_request *request,
 void api_respond(struct api_request *request, int status, const char *content_type,
                  struct slice body);
 void api_respond_json(struct api_request *request, int status, const json_t *body);
+/* Once every write so far is on disk. Uses `state` and `on_close`. */
+void api_respond_synced(struct api_request *request, int status, json_t *body);
 /* A Status: the one that suits the error's code, or one given in full. */
 void api_fail(struct api_request *request, const struct err *err);
 void api_refuse(struct api_request *request, int status, const char *reason, const char *fmt, ...)

@@ -204,3 +204,15 @@ void router_dispatch(struct api_request *request)
     else
         dispatch_path(request);
 }
+
+void router_dispatch_pass(struct api_request *request)
+{
+    const struct apiserver_extension *extension = find_extension(request);
+    if (extension && text_eq(extension->path, API_CONSOLE_PATH))
+        extension->handle(request->options->arg, request);
+    else if (parse_resource(request) && text_eq(request->subresource, "log"))
+        dispatch_resource(request);
+    else
+        api_refuse(request, 403, "Forbidden", "forbidden: a link to the console does not open %s",
+                   request->path);
+}

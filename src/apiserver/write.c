@@ -16,46 +16,14 @@
 
 #define APPLY_PATCH "application/apply-patch+yaml"
 
-/* An answer that waits for the disk. */
-struct receipt {
-    struct api_request *request;
-    struct cluster_sync *sync;
-    int status;
-    json_t *body;
-};
-
-static void receipt_free(void *state)
-{
-    struct receipt *receipt = state;
-    if (receipt->sync)
-        cluster_sync_cancel(receipt->sync);
-    json_decref(receipt->body);
-    free(receipt);
-}
-
-static void on_synced(void *arg, const struct err *err)
-{
-    struct receipt *receipt = arg;
-    receipt->sync = NULL;
-    if (err)
-        api_refuse(receipt->request, 500, "InternalError", "the change is not on disk: %s",
-                   err->message);
-    else
-        api_respond_json(receipt->request, receipt->status, receipt->body);
-}
-
 /* Takes `body`; if that is NULL, answers with the error. */
 static void finish(struct api_request *request, int status, json_t *body, const struct err *err)
 {
-    if (!body) {
+    json_auto_t *taken = body;
+    if (taken)
+        api_respond_synced(request, status, taken);
+    else
         api_fail(request, err);
-        return;
-    }
-    struct receipt *receipt = xmalloc(sizeof *receipt);
-    *receipt = (struct receipt){.request = request, .status = status, .body = body};
-    receipt->sync = cluster_sync(request->options->cluster, on_synced, receipt);
-    request->state = receipt;
-    request->on_close = receipt_free;
 }
 
 static struct slice media_type(const struct api_request *request)

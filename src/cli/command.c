@@ -43,6 +43,8 @@ const struct command commands[] = {
                  "knap logs revision/hello-00002 --since 10m --prefix\n"
                  "knap logs -l app=db -c postgres --tail 20\n",
      .operands = OPERANDS_SERVICE},
+    {"console", "Print a link to the web console", command_console,
+     .examples = "knap console\nxdg-open \"$(knap console)\"\n"},
     {"apply", "Create or update objects from YAML or JSON", command_apply,
      .examples = "knap apply -f service.yaml\n"
                  "knap apply -R -f manifests/\n"

@@ -27,7 +27,7 @@ enum {
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct serve_flags {
-    const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level;
+    const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level, *log_format;
     const char *listen_tls, *metrics; /* NULL: not given */
     struct flag_list cdi_dirs;
     int64_t workers;
@@ -56,6 +56,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         .listen_internal = "127.0.0.1:8081",
         .api = "127.0.0.1:6443",
         .log_level = "info",
+        .log_format = "text",
         .workers = usable_cores(),
     };
     const struct flag flags[] = {
@@ -76,6 +77,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
          .text = &f->pod_cidr},
         {"log-level", 0, "LEVEL", "debug, info, warn or error", .text = &f->log_level},
+        {"log-format", 0, "FORMAT", "text or json", .text = &f->log_format},
     };
     const struct usage usage = {
         "serve [FLAGS]",
@@ -88,6 +90,8 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         return exit_usage(err, "serve takes only flags, not \"%s\"", argv[0]);
     if (f->workers < 1 || f->workers > WORKERS_MAX)
         return exit_usage(err, "--workers must be from 1 to %d", WORKERS_MAX);
+    if (!log_set_format(f->log_format))
+        return exit_usage(err, "--log-format must be text or json, not \"%s\"", f->log_format);
     return log_set_level(f->log_level) ||
            exit_usage(err, "--log-level must be debug, info, warn or error, not \"%s\"",
                       f->log_level);

@@ -15,10 +15,8 @@
 /* In the order in which they start. The API is last, since its kubeconfig says that knap is ready.
  */
 static standalone_start_fn *const parts[] = {
-    standalone_start_gateway,
-    standalone_start_node,
-    standalone_start_serving,
-    standalone_start_api,
+    standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
+    standalone_start_serving,   standalone_start_api,
 };
 
 static bool open_storage(struct standalone *s, uv_loop_t *loop, const struct keeper_info *host,
@@ -81,6 +79,7 @@ void standalone_free(struct standalone *s)
         node_free(s->node);
     if (s->gateway)
         gateway_free(s->gateway);
+    standalone_free_telemetry(s);
     image_store_close(s->images);
     cluster_free(s->cluster);
     pthread_cond_destroy(&s->wire_changed);

@@ -63,6 +63,10 @@ static bool publish_kubeconfig(void *arg, struct slice text, struct err *err)
 bool standalone_start_api(struct standalone *s, const struct standalone_options *options,
                           struct err *err)
 {
+    static const struct apiserver_extension extensions[] = {
+        {API_CONSOLE_PATH, standalone_serve_console},
+        {0},
+    };
     const struct apiserver_options api = {
         .cluster = s->cluster,
         .images = s->images,
@@ -70,7 +74,9 @@ bool standalone_start_api(struct standalone *s, const struct standalone_options 
         .exec = {start_exec, cancel_exec, s->node},
         .on_images_changed = on_images_changed,
         .publish_kubeconfig = publish_kubeconfig,
+        .extensions = extensions,
         .arg = s,
+        .find_page = standalone_find_page,
         .fd = options->api.fd,
         .address = options->api.address,
         .state_dir = keeper_info(options->keeper)->state_dir,

@@ -4,12 +4,15 @@
 
 #include <pthread.h>
 
+#include "base/slice.h"
 #include "cli/standalone.h"
 
 struct standalone {
     struct keeper *keeper;
     struct cluster *cluster;
     struct image_store *images;
+    struct telemetry *telemetry;
+    struct cluster_subscription *telemetry_settings;
     struct gateway *gateway;
     struct node *node;
     struct autoscale *autoscale;
@@ -33,7 +36,14 @@ struct standalone {
 typedef bool standalone_start_fn(struct standalone *s, const struct standalone_options *options,
                                  struct err *err);
 
-standalone_start_fn standalone_start_gateway, standalone_start_node, standalone_start_serving,
-    standalone_start_api;
+standalone_start_fn standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
+    standalone_start_serving, standalone_start_api;
+
+void standalone_free_telemetry(struct standalone *s);
+
+/* For the API's options. */
+struct api_request;
+void standalone_serve_console(void *arg, struct api_request *request);
+bool standalone_find_page(const char *name, const char **type, struct slice *bytes);
 
 void standalone_set_wire(struct standalone *s, bool connected);
