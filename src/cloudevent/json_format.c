@@ -203,11 +203,16 @@ static void write_member(struct buf *out, char before, struct ce_attribute attri
         buf_add_slice(out, attribute.value);
 }
 
+bool ce_is_json(struct slice bytes)
+{
+    struct slice value;
+    return scan_value(&bytes, &value) && scan_end(&bytes);
+}
+
 static void write_payload(struct buf *out, const struct ce_event *event)
 {
-    struct slice rest = event->data, value;
     bool json = declares_json(event);
-    if (json && scan_value(&rest, &value) && scan_end(&rest)) {
+    if (json && ce_is_json(event->data)) {
         buf_add_text(out, ",\"data\":");
         buf_add_slice(out, event->data);
     } else if (!json && utf8_valid(event->data)) {
@@ -232,4 +237,31 @@ void ce_json_write(struct buf *out, const struct ce_event *event)
     if (event->data.len)
         write_payload(out, event);
     buf_add_char(out, '}');
+}
+
+static void set_member(json_t *object, struct ce_attribute attribute)
+{
+    struct slice text = attribute.value;
+    int32_t number = 0;
+    json_t *value = attribute.type == CE_STRING       ? json_stringn(text.data, text.len)
+                    : ce_integer_parse(text, &number) ? json_integer(number)
+                                                      : json_boolean(slice_eq(text, SLICE("true")));
+    json_object_setn_new(object, attribute.name.data, attribute.name.len, value);
+}
+
+json_t *ce_json_object(const struct ce_event *event)
+{
+    json_t *object = json_object();
+    for (enum ce_core core = 0; core < CE_CORE_COUNT; core++)
+        if (event->core[core].data)
+            set_member(object, (struct ce_attribute){ce_core_name(event, core), event->core[core],
+                                                     CE_STRING});
+    for (size_t i = 0; i < event->extension_count; i++)
+        set_member(object, event->extensions[i]);
+    if (event->data.len) {
+        scoped(buf_fini) struct buf text = {0};
+        base64_encode(&text, event->data.data, event->data.len);
+        json_object_set_new(object, "data_base64", json_stringn_nocheck(text.data, text.len));
+    }
+    return object;
 }

@@ -2,6 +2,8 @@
  * into values, so its bytes stay as they are. */
 #pragma once
 
+#include <jansson.h>
+
 #include "cloudevent/event.h"
 
 #define CE_JSON_TYPE "application/cloudevents+json"
@@ -15,6 +17,13 @@ bool ce_json_read(struct ce_event *event, struct slice text, struct err *err);
 /* Appends a checked event. The payload becomes `data` if it is JSON of a JSON type, or UTF-8 of
  * another type, and `data_base64` if not. */
 void ce_json_write(struct buf *out, const struct ce_event *event);
+
+/* A checked event as a new JSON object. The payload is always `data_base64`, so that it comes
+ * through any JSON library unchanged. */
+json_t *ce_json_object(const struct ce_event *event);
+
+/* Whether the bytes are one JSON value. */
+bool ce_is_json(struct slice bytes);
 
 struct ce_batch {
     size_t count; /* of all its events; may be 0 */
