@@ -22,14 +22,23 @@ static const struct setting rows[] = {
 
 bool route_policy_knows(const char *key)
 {
-    return text_eq(key, route_policy_nearest(key));
+    for (const struct setting *row = rows; row->key; row++)
+        if (text_eq(key, row->key))
+            return true;
+    return false;
+}
+
+/* A key that only stops short is nearer than its missing letters make it. */
+static size_t distance(const char *key, const char *known)
+{
+    return text_has_prefix(known, key) ? 1 : name_distance(key, known);
 }
 
 const char *route_policy_nearest(const char *key)
 {
     const struct setting *best = rows;
     for (const struct setting *row = rows + 1; row->key; row++)
-        if (name_distance(key, row->key) < name_distance(key, best->key))
+        if (distance(key, row->key) < distance(key, best->key))
             best = row;
     return best->key;
 }

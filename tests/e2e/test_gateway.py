@@ -71,9 +71,12 @@ def test_headers_and_hosts(knap, ns):
     assert answer.startswith("HTTP/1.1 400") and "Knap-Reason: " in answer
 
 
-def test_only_a_trusted_proxy_is_believed(knap, ns):
+def test_only_a_trusted_proxy_is_believed(own_knap):
+    knap = own_knap()
+    ns = knap.namespace()
     ns.deploy("app")
-    claims = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "https", "X-Real-IP": "192.0.2.1"}
+    claims = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "https",
+              "X-Real-IP": "192.0.2.1"}
     head = head_at_app(ns, "app", headers=claims)
     assert [head[name] for name in claims] == ["127.0.0.1", "http", None]
 
@@ -84,16 +87,15 @@ def test_only_a_trusted_proxy_is_believed(knap, ns):
             f"https://{ns.host('app')}:{knap.tls_port}/a?b")
 
     knap.configure("network", {"trusted-proxies": "10.0.0.0/8, 127.0.0.1"})
-    try:
-        until(lambda: ns.request("app").headers["Location"] == f"https://{ns.host('app')}/",
-              "a redirect to the proxy's port")
-        head = until(lambda: ns.request("app", headers=claims).status == 200 and
-                     head_at_app(ns, "app", headers=claims), "trust")
+
+    def believed():
+        head = head_at_app(ns, "app", headers=claims)
         assert [head[name] for name in claims] == ["192.0.2.1, 127.0.0.1", "https", "192.0.2.1"]
+        assert ns.request("app").headers["Location"] == f"https://{ns.host('app')}/"
         for schemes, status in ("https, http", 200), ("http", 301):
             assert ns.request("app", headers={"X-Forwarded-Proto": schemes}).status == status
-    finally:
-        knap.configure("network", {"trusted-proxies": None})
+        return True
+    until(believed, "every loop to trust the proxy")
 
 
 def test_probes_never_reach_the_app(ns):
