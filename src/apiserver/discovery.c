@@ -62,9 +62,9 @@ static void add_resources(json_t *resources, const struct kind *kind)
 static json_t *resource_list(const char *api_version)
 {
     json_auto_t *resources = json_array();
-    for (enum kind_id id = 0; id < KIND_COUNT; id++)
-        if (text_eq(kind_get(id)->api_version, api_version))
-            add_resources(resources, kind_get(id));
+    for (size_t i = 0; kind_served(i); i++)
+        if (text_eq(kind_served(i)->api_version, api_version))
+            add_resources(resources, kind_served(i));
     add_reviews(resources, api_version);
     if (json_array_size(resources) == 0)
         return NULL;
@@ -88,9 +88,9 @@ static void add_version(json_t *all, const char *group, const char *name)
 
 static void add_versions(json_t *all, bool custom)
 {
-    for (enum kind_id id = 0; id < KIND_COUNT; id++)
-        if (*kind_get(id)->group && kind_get(id)->custom == custom)
-            add_version(all, kind_get(id)->group, kind_get(id)->version);
+    for (size_t i = 0; kind_served(i); i++)
+        if (*kind_served(i)->group && kind_served(i)->custom == custom)
+            add_version(all, kind_served(i)->group, kind_served(i)->version);
 }
 
 /* Clients take the first group that has a name, so "ingress" is Kubernetes' kind, not Knative's. */

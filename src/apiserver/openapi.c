@@ -44,14 +44,14 @@ json_t *openapi_document(const char *path)
         return NULL;
     json_auto_t *document = json_object();
     bool index = text_eq(path, ROOT);
-    for (enum kind_id id = 0; id < KIND_COUNT; id++) {
-        scoped(free_drop) char *base = base_of(kind_get(id));
+    for (size_t i = 0; kind_served(i); i++) {
+        scoped(free_drop) char *base = base_of(kind_served(i));
         scoped(free_drop) char *url = xasprintf(ROOT "/%s", base);
         if (index)
             json_object_set_new(obj_ensure(document, "paths"), base,
                                 json_pack("{s:s}", "serverRelativeURL", url));
         else if (text_eq(path, url))
-            add_kind(document, kind_get(id), base);
+            add_kind(document, kind_served(i), base);
     }
     if (json_object_size(document) == 0)
         return NULL;

@@ -20,7 +20,7 @@ json_t *verb_find(const struct api_request *request, struct err *err)
     if (!object)
         err_set(err, ERR_NOT_FOUND, "%s%s%s \"%s\" not found", kind->plural,
                 *kind->group ? "." : "", kind->group, request->name);
-    return object;
+    return kind_present(kind, object);
 }
 
 /* Answers if the request asks for a state newer than the latest. That can only be a version from

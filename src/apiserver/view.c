@@ -106,14 +106,21 @@ void view_open_list(const struct view *view, uint64_t version, const char *next,
     buf_add_text(out, view->form == VIEW_TABLE ? ",\"rows\":[" : ",\"items\":[");
 }
 
+static json_t *parse(const struct view *view, struct slice stored)
+{
+    return kind_present(view->kind, json_loadb(stored.data, stored.len, JSON_ALLOW_NUL, NULL));
+}
+
 void view_write_item(const struct view *view, struct slice stored, struct buf *out)
 {
-    if (view->form == VIEW_OBJECT) {
+    if (view->form == VIEW_OBJECT && view->kind == kind_get(view->kind->id)) {
         buf_add_slice(out, stored);
         return;
     }
-    json_auto_t *object = json_loadb(stored.data, stored.len, 0, NULL);
-    json_auto_t *item = view->form == VIEW_TABLE ? row_of(view, object) : metadata_of(object);
+    json_auto_t *object = parse(view, stored);
+    json_auto_t *item = view->form == VIEW_OBJECT  ? json_incref(object)
+                        : view->form == VIEW_TABLE ? row_of(view, object)
+                                                   : metadata_of(object);
     obj_write(out, item);
 }
 
@@ -123,7 +130,7 @@ void view_write_single(const struct view *view, struct slice stored, bool column
         view_write_item(view, stored, out);
         return;
     }
-    json_auto_t *object = json_loadb(stored.data, stored.len, 0, NULL);
+    json_auto_t *object = parse(view, stored);
     json_auto_t *table = table_new(view, columns);
     obj_set_str(table, "metadata.resourceVersion", obj_resource_version(object));
     obj_set(table, "rows", json_pack("[o]", row_of(view, object)));
