@@ -29,32 +29,40 @@ static json_t *selector_text(const json_t *selector)
     return json_string(buf_slice(&out).data);
 }
 
-json_t *scale_of(const json_t *deployment)
+/* A KafkaSource's replicas are its consumers. */
+static const char *count_path(const json_t *object, bool status)
+{
+    if (kind_of(object)->id == KIND_KAFKA_SOURCE)
+        return status ? "status.consumers" : "spec.consumers";
+    return status ? "status.replicas" : "spec.replicas";
+}
+
+json_t *scale_of(const json_t *object)
 {
     static const char *const shared[] = {"metadata.name", "metadata.namespace", "metadata.uid",
                                          "metadata.resourceVersion", "metadata.creationTimestamp"};
-    json_t *scale =
-        json_pack("{s:s, s:s, s:{s:I}, s:{s:I, s:o}}", "apiVersion", "autoscaling/v1", "kind",
-                  "Scale", "spec", "replicas", (json_int_t)obj_int(deployment, "spec.replicas", 0),
-                  "status", "replicas", (json_int_t)obj_int(deployment, "status.replicas", 0),
-                  "selector", selector_text(obj_get(deployment, "spec.selector")));
+    json_t *scale = json_pack("{s:s, s:s, s:{s:I}, s:{s:I, s:o}}", "apiVersion", "autoscaling/v1",
+                              "kind", "Scale", "spec", "replicas",
+                              (json_int_t)obj_int(object, count_path(object, false), 0), "status",
+                              "replicas", (json_int_t)obj_int(object, count_path(object, true), 0),
+                              "selector", selector_text(obj_get(object, "spec.selector")));
     for (size_t i = 0; i < countof(shared); i++)
-        obj_set_str(scale, shared[i], obj_str(deployment, shared[i]));
+        obj_set_str(scale, shared[i], obj_str(object, shared[i]));
     return scale;
 }
 
-bool scale_apply(json_t *deployment, const json_t *scale, struct err *err)
+bool scale_apply(json_t *object, const json_t *scale, struct err *err)
 {
     const char *kind = obj_str(scale, "kind");
     if (!json_is_object(scale) || (kind && !text_eq(kind, "Scale")))
         return err_set(err, ERR_MALFORMED, "the body must be an autoscaling/v1 Scale");
-    if (*obj_name(scale) && !text_eq(obj_name(scale), obj_name(deployment)))
+    if (*obj_name(scale) && !text_eq(obj_name(scale), obj_name(object)))
         return err_set(err, ERR_MALFORMED, "the body names \"%s\", but the URL asks for \"%s\"",
-                       obj_name(scale), obj_name(deployment));
+                       obj_name(scale), obj_name(object));
     /* Go leaves a zero out. */
-    obj_set(deployment, "spec.replicas",
+    obj_set(object, count_path(object, false),
             json_deep_copy(obj_get(scale, "spec.replicas")) ?: json_integer(0));
-    obj_set_str(deployment, "metadata.uid", obj_uid(scale));
-    obj_set_str(deployment, "metadata.resourceVersion", obj_resource_version(scale));
+    obj_set_str(object, "metadata.uid", obj_uid(scale));
+    obj_set_str(object, "metadata.resourceVersion", obj_resource_version(scale));
     return true;
 }

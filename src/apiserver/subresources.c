@@ -29,8 +29,8 @@ static void handle_scale(struct api_request *request)
         return;
     }
     scoped(err_fini) struct err err = {0};
-    json_auto_t *deployment = verb_find(request, &err);
-    json_auto_t *scale = deployment ? scale_of(deployment) : NULL;
+    json_auto_t *object = verb_find(request, &err);
+    json_auto_t *scale = object ? scale_of(object) : NULL;
     if (scale)
         api_respond_json(request, 200, scale);
     else
@@ -46,6 +46,8 @@ const struct subresource subresources[] = {
     {"portforward", KIND_POD, .connects = true, VERBS("create", "get"), refuse_port_forward,
      .kind = "PodPortForwardOptions"},
     {"scale", KIND_DEPLOYMENT, .verbs = VERBS("get", "patch", "update"), handle_scale,
+     .kind = "Scale", .group = "autoscaling"},
+    {"scale", KIND_KAFKA_SOURCE, .verbs = VERBS("get", "patch", "update"), handle_scale,
      .kind = "Scale", .group = "autoscaling"},
     {"status", KIND_COUNT, .verbs = VERBS("get", "patch", "update")},
     {"token", KIND_SERVICE_ACCOUNT, .verbs = VERBS("create"), verb_token, .kind = "TokenRequest",

@@ -20,10 +20,12 @@
 static void finish(struct api_request *request, int status, json_t *body, const struct err *err)
 {
     json_auto_t *taken = body;
-    if (taken)
-        api_respond_synced(request, status, taken);
-    else
+    if (!taken) {
         api_fail(request, err);
+        return;
+    }
+    kind_present(request->kind, taken);
+    api_respond_synced(request, status, taken);
 }
 
 static struct slice media_type(const struct api_request *request)

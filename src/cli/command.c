@@ -61,6 +61,12 @@ const struct command commands[] = {
      .examples = "knap delete ksvc hello\n"
                  "knap delete -f service.yaml\n",
      .operands = OPERANDS_OBJECTS},
+    {"events", "Send, follow, trace or replay events", command_events,
+     .examples = "knap events send --type order.paid --data '{\"id\": 7}'\n"
+                 "knap events tail --broker default\n"
+                 "knap events trace 5f0c9a1e\n"
+                 "knap events replay --failed --trigger billing\n",
+     .verbs = "send tail trace failed replay discard backlog"},
     {"image", "Import, list or remove images", command_image,
      .examples = "docker save hello:v1 | knap image import -\n"
                  "knap image list\n",
