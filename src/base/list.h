@@ -39,6 +39,18 @@ static inline void list_remove(struct list *link)
     list_init(link);
 }
 
+/* Appends the items of `from` to `head`, and leaves `from` empty. */
+static inline void list_move_all(struct list *head, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    from->next->prev = head->prev;
+    from->prev->next = head;
+    head->prev->next = from->next;
+    head->prev = from->prev;
+    list_init(from);
+}
+
 static inline void *list_item_(const struct list *head, struct list *link, size_t offset)
 {
     return link == head ? NULL : (char *)link - offset;

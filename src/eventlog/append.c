@@ -65,9 +65,10 @@ static void finish(struct eventlog_job *job)
     append->done(append->arg, job->err.code ? &job->err : NULL);
 }
 
-static void append_free(struct eventlog_job *job)
+void eventlog_append_free(struct eventlog_append *append)
 {
-    struct eventlog_append *append = container_of(job, struct eventlog_append, job);
+    if (!append)
+        return;
     for (size_t i = 0; i < append->count; i++)
         eventlog_record_unref(append->records[i]);
     if (append->capacity > 1)
@@ -75,6 +76,11 @@ static void append_free(struct eventlog_job *job)
     free(append->releases);
     eventlog_topic_unref(append->topic);
     free(append);
+}
+
+static void append_free(struct eventlog_job *job)
+{
+    eventlog_append_free(container_of(job, struct eventlog_append, job));
 }
 
 struct eventlog_job *eventlog_append_submit(struct eventlog_append *append,

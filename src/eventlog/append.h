@@ -10,6 +10,9 @@ struct eventlog_append;
  * keep a full topic from draining, so they may pass the caps, and the quota by a quarter. */
 struct eventlog_append *eventlog_append_new(struct eventlog_topic *topic, bool overdraw);
 
+/* Takes NULL. For one that is not to be submitted after all. */
+void eventlog_append_free(struct eventlog_append *append);
+
 /* Takes the reference. A reader that has been deleted meanwhile is passed over. */
 void eventlog_append_add(struct eventlog_append *append, struct eventlog_record *record);
 

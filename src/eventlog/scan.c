@@ -98,7 +98,7 @@ static bool search_chunk(struct scan *scan, const struct chunk_row *chunk)
         if (!body.data && !(body = logfile_chunk_body(scan->topic->log->file, chunk)).data)
             return true;
         add_find(scan, chunk_record(&entry, body, chunk->stored_ms));
-        if (scan->finds.count >= scan->limit || scan->bytes >= FOUND_BYTES_MAX)
+        if (scan->finds.count >= scan->limit || scan->bytes >= scan->search.max_bytes)
             return true;
     }
     return false;
@@ -129,6 +129,7 @@ static void start(struct scan *scan)
         scan->finds.next = position_at(scan, search->since_ms);
     if (search->until_ms)
         search->before = position_at(scan, search->until_ms);
+    search->max_bytes = MIN(search->max_bytes ?: FOUND_BYTES_MAX, FOUND_BYTES_MAX);
     scan->started = true;
 }
 

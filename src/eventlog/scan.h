@@ -11,6 +11,7 @@ struct eventlog_search {
     bool failed; /* for `reader`, or for any */
     bool by_id;  /* it has `id_hash`. Such a search also gathers the notes */
     uint32_t id_hash;
+    size_t max_bytes; /* it stops once it has found this much; a megabyte at most */
 };
 
 enum eventlog_standing {
@@ -41,7 +42,7 @@ struct eventlog_finds {
     bool more;
 };
 
-/* Finds up to `limit` records, and stops early once they hold a megabyte. */
+/* Finds up to `limit` records. */
 struct eventlog_job *eventlog_scan(struct eventlog_port *port, struct eventlog_topic *topic,
                                    const struct eventlog_search *search, size_t limit,
                                    void (*done)(void *arg, const struct eventlog_finds *finds,

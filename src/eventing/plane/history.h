@@ -37,7 +37,7 @@ struct plane_item {
     struct slice event; /* for ce_load */
 
     /* Borrowed: [{subscriber, state, problem, attempts: [{time, to, status, durationMs, error}]}].
-     * `state` is Waiting, Retrying, Failed, Dropped, Delivered, DeadLettered, or Done if the record
+     * `state` is Waiting, Retrying, Failed, Dropped, Delivered, DeadLettered, Released for one that failed and is kept no longer, or Done if the record
      * of its attempts is gone or was not asked for. `problem` comes with Retrying and Failed. `to`
      * is Subscriber, Reply or DeadLetterSink. `status` is absent without an answer, and `error` on
      * success. Only a query with an `id` gets `attempts`. */

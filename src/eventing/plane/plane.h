@@ -71,7 +71,7 @@ struct plane_topic {
     size_t subscriber_count;
 };
 
-/* Makes the topic so, for every request from now on. Cheap if nothing changed. The first call opens
+/* Makes the topic so, for every request from now on. It waits for no disk, but the first call opens
  * the log, which may fail. */
 bool plane_put_topic(struct plane *plane, const struct plane_topic *topic, struct err *err);
 

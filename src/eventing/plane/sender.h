@@ -18,6 +18,7 @@ struct plane_sender_spec {
     const char *ns; /* for Kn-Namespace */
     struct plane_destination target;
     struct plane_policy policy;
+    struct meter *meter; /* gains a reference, and is told of each attempt; may be NULL */
 };
 
 /* Copies the spec. */
