@@ -111,11 +111,11 @@ static void flush_chunk(struct eventlog *log, struct eventlog_topic *topic)
     if (!chunk->head.len)
         return;
     sqlite3_stmt *insert =
-        logfile_bind(log->file, SQL_CHUNK_INSERT, topic->id, chunk->last, log->wall_ms);
-    logfile_bind_blob(insert, 4, buf_slice(&chunk->head));
-    logfile_bind_blob(insert, 5, buf_slice(&chunk->body));
-    logfile_step(log->file, insert);
-    topic->now.extent.bytes += (int64_t)(chunk->head.len + chunk->body.len) + LOGFILE_ROW_BYTES;
+        eventfile_bind(log->file, SQL_CHUNK_INSERT, topic->id, chunk->last, log->wall_ms);
+    eventfile_bind_blob(insert, 4, buf_slice(&chunk->head));
+    eventfile_bind_blob(insert, 5, buf_slice(&chunk->body));
+    eventfile_step(log->file, insert);
+    topic->now.extent.bytes += (int64_t)(chunk->head.len + chunk->body.len) + EVENTFILE_ROW_BYTES;
     chunk_builder_fini(chunk);
     sweep_appended(topic);
 }
@@ -124,7 +124,7 @@ static bool fits_quota(struct eventlog *log, struct eventlog_append *append)
 {
     struct eventlog_topic *topic = append->topic;
     int64_t quota = topic->limits.quota_bytes;
-    int64_t most = quota + (append->overdraw ? quota / 4 : 0) - append->bytes - LOGFILE_ROW_BYTES;
+    int64_t most = quota + (append->overdraw ? quota / 4 : 0) - append->bytes - EVENTFILE_ROW_BYTES;
     if (most < 0)
         return err_set(&append->job.err, ERR_TOO_LARGE,
                        "this is more than the log's whole quota of %lld bytes", (long long)quota);
@@ -208,12 +208,11 @@ static void write_append(struct eventlog *log, struct eventlog_append *append)
 static void find_room(struct eventlog *log)
 {
     int64_t wanted = log->starved ? CHUNK_BYTES : 0;
-    each_append(append, log)
-        wanted += append->bytes;
-    log->room_bytes = wanted ? logfile_room(log->file, wanted) : 0;
+    each_append(append, log) wanted += append->bytes;
+    log->room_bytes = wanted ? eventfile_room(log->file, wanted) : 0;
     if (log->room_bytes < wanted) {
         sweep_for_room(log, wanted - log->room_bytes + CHUNK_BYTES);
-        log->room_bytes = logfile_room(log->file, wanted);
+        log->room_bytes = eventfile_room(log->file, wanted);
     }
     log->starved &= log->room_bytes < wanted;
 }
@@ -221,9 +220,7 @@ static void find_room(struct eventlog *log)
 void appends_write(struct eventlog *log)
 {
     find_room(log);
-    each_append(append, log)
-        if (admit(log, append))
-            write_append(log, append);
+    each_append(append, log) if (admit(log, append)) write_append(log, append);
     list_foreach(topic, &log->changed_topics, struct eventlog_topic, changed)
         flush_chunk(log, topic);
     if (log->starved && !log->retry_at_ms)
@@ -244,7 +241,8 @@ static void feed_readers(const struct eventlog_append *append)
 
 void appends_conclude(struct eventlog *log, const struct err *failure)
 {
-    each_append(append, log) {
+    each_append(append, log)
+    {
         log->queued_bytes -= append->bytes;
         if (failure)
             err_set(&append->job.err, failure->code, "%s", failure->message);

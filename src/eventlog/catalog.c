@@ -105,8 +105,9 @@ struct eventlog_reader *topic_reader(const struct eventlog_topic *topic, uint32_
 
 bool topic_chunk_from(const struct eventlog_topic *topic, int64_t position, struct chunk_row *chunk)
 {
-    struct logfile *file = topic->log->file;
-    return logfile_next_chunk(file, logfile_bind(file, SQL_CHUNKS_FROM, topic->id, position), chunk);
+    struct eventfile *file = topic->log->file;
+    return eventfile_next_chunk(file, eventfile_bind(file, SQL_CHUNKS_FROM, topic->id, position),
+                                chunk);
 }
 
 /* Takes the reference. Ids only grow, so the readers stay sorted. */
@@ -141,39 +142,40 @@ struct reader_state *reader_change(struct eventlog_reader *reader)
     return &reader->now;
 }
 
-static void write_topic(struct logfile *file, struct eventlog_topic *topic)
+static void write_topic(struct eventfile *file, struct eventlog_topic *topic)
 {
     struct topic_state *now = &topic->now;
     if (!now->stored) {
-        sqlite3_stmt *insert = logfile_bind(file, SQL_TOPIC_INSERT, topic->id);
-        logfile_bind_text(insert, 2, topic->name);
-        logfile_bind_text(insert, 3, topic->uid);
-        logfile_step(file, insert);
+        sqlite3_stmt *insert = eventfile_bind(file, SQL_TOPIC_INSERT, topic->id);
+        eventfile_bind_text(insert, 2, topic->name);
+        eventfile_bind_text(insert, 3, topic->uid);
+        eventfile_step(file, insert);
         now->stored = true;
     }
     if (now->purged)
-        logfile_run(file, SQL_TOPIC_DELETE, topic->id);
+        eventfile_run(file, SQL_TOPIC_DELETE, topic->id);
     else
-        logfile_run(file, SQL_TOPIC_UPDATE, topic->id, topic->deleted, now->extent.end,
-                    now->extent.bytes);
+        eventfile_run(file, SQL_TOPIC_UPDATE, topic->id, topic->deleted, now->extent.end,
+                      now->extent.bytes);
 }
 
-static void write_reader(struct logfile *file, struct eventlog_reader *reader)
+static void write_reader(struct eventfile *file, struct eventlog_reader *reader)
 {
     struct reader_state *now = &reader->now;
     const struct eventlog_backlog *b = &now->backlog;
     if (!now->stored) {
-        sqlite3_stmt *insert = logfile_bind(file, SQL_READER_INSERT, reader->id, reader->topic->id);
-        logfile_bind_text(insert, 3, reader->uid);
-        logfile_step(file, insert);
+        sqlite3_stmt *insert =
+            eventfile_bind(file, SQL_READER_INSERT, reader->id, reader->topic->id);
+        eventfile_bind_text(insert, 3, reader->uid);
+        eventfile_step(file, insert);
         now->stored = true;
     }
     if (now->purged)
-        logfile_run(file, SQL_READER_DELETE, reader->id);
+        eventfile_run(file, SQL_READER_DELETE, reader->id);
     else
-        logfile_run(file, SQL_READER_UPDATE, reader->id, reader->deleted, now->position, b->waiting,
-                    b->waiting_bytes, b->failed, b->failed_bytes, b->delivered, b->dead_lettered,
-                    b->dropped);
+        eventfile_run(file, SQL_READER_UPDATE, reader->id, reader->deleted, now->position,
+                      b->waiting, b->waiting_bytes, b->failed, b->failed_bytes, b->delivered,
+                      b->dead_lettered, b->dropped);
 }
 
 void catalog_write(struct eventlog *log)
@@ -273,7 +275,7 @@ static bool apply(struct eventlog *log, struct eventlog_job *job)
         list_push_back(&log->topics, &topic_ref(topic)->link);
     if (change->create || change->delete)
         topic_change(topic);
-    for (size_t i = 0; change->delete && i < topic->reader_count; i++)
+    for (size_t i = 0; change->delete &&i < topic->reader_count; i++)
         delete_reader(topic->readers[i]);
     if (change->delete || memcmp(&topic->limits, &change->limits, sizeof topic->limits) != 0)
         sweep_soon(topic);
@@ -364,8 +366,8 @@ void eventlog_prune_readers(struct eventlog_topic *topic, bool (*keep)(void *arg
 
 static void load_readers(struct eventlog *log, struct eventlog_topic *topic)
 {
-    sqlite3_stmt *row = logfile_bind(log->file, SQL_READERS, topic->id);
-    while (logfile_step(log->file, row)) {
+    sqlite3_stmt *row = eventfile_bind(log->file, SQL_READERS, topic->id);
+    while (eventfile_step(log->file, row)) {
         struct eventlog_reader *reader =
             reader_new(topic, sqlite3_column_int64(row, 0), sql_column_text(row, 1));
         struct eventlog_backlog *b = &reader->now.backlog;
@@ -384,11 +386,11 @@ static void load_readers(struct eventlog *log, struct eventlog_topic *topic)
 
 bool catalog_load(struct eventlog *log, struct err *err)
 {
-    sqlite3_stmt *row = logfile_run(log->file, SQL_LAST_ID);
+    sqlite3_stmt *row = eventfile_run(log->file, SQL_LAST_ID);
     log->last_id = row ? sqlite3_column_int64(row, 0) : 0;
 
-    row = logfile_bind(log->file, SQL_TOPICS);
-    while (logfile_step(log->file, row)) {
+    row = eventfile_bind(log->file, SQL_TOPICS);
+    while (eventfile_step(log->file, row)) {
         struct eventlog_topic *topic = topic_new(log, sqlite3_column_int64(row, 0),
                                                  sql_column_text(row, 1), sql_column_text(row, 2));
         topic->deleted = sqlite3_column_int(row, 3);
@@ -403,7 +405,7 @@ bool catalog_load(struct eventlog *log, struct err *err)
         else
             map_put(&log->topics_by_name, topic->name, topic);
     }
-    return logfile_end(log->file, err);
+    return eventfile_end(log->file, err);
 }
 
 void catalog_free(struct eventlog *log)

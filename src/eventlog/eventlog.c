@@ -50,7 +50,7 @@ static void note_failure(struct eventlog *log, struct err *err, const char *what
 
 static bool commit(struct eventlog *log)
 {
-    logfile_run(log->file, SQL_BEGIN);
+    eventfile_run(log->file, SQL_BEGIN);
     list_foreach(job, &log->lanes[LANE_SAVE], struct eventlog_job, link)
         job->type->run(log, job);
     sweep_step(log);
@@ -58,7 +58,7 @@ static bool commit(struct eventlog *log)
     catalog_write(log);
 
     scoped(err_fini) struct err err = {0};
-    bool committed = logfile_end(log->file, &err);
+    bool committed = eventfile_end(log->file, &err);
     catalog_conclude(log, committed);
     if (!committed)
         note_failure(log, &err, "stored");
@@ -91,7 +91,7 @@ static void read_a_while(struct eventlog *log)
     while ((job = list_first(lane, struct eventlog_job, link)) && clock_mono_ns() < deadline_ns) {
         list_remove(&job->link);
         bool done = job->cancelled || job->type->run(log, job);
-        if (logfile_end(log->file, &job->err) || job->type->fallible) {
+        if (eventfile_end(log->file, &job->err) || job->type->fallible) {
             if (done || job->err.code)
                 job_return(job);
             else
@@ -157,8 +157,8 @@ static bool await_jobs(struct eventlog *log, int64_t ms)
 static void shrink(struct eventlog *log)
 {
     scoped(err_fini) struct err ignored = {0}; /* the next commit meets the same trouble */
-    log->shrink = logfile_shrink(log->file);
-    logfile_end(log->file, &ignored);
+    log->shrink = eventfile_shrink(log->file);
+    eventfile_end(log->file, &ignored);
 }
 
 static void *run_thread(void *arg)
@@ -206,7 +206,7 @@ static void destroy(struct eventlog *log)
     list_move_all(&log->stalled, &log->lanes[LANE_READ]);
     jobs_return(&log->stalled);
     catalog_free(log);
-    logfile_close(log->file);
+    eventfile_close(log->file);
     err_fini(&log->failure);
     pthread_cond_destroy(&log->posted);
     pthread_mutex_destroy(&log->lock);
@@ -223,14 +223,15 @@ struct eventlog *eventlog_open(const char *path, void (*changed)(void *arg), voi
     log->shrink = true;
     pthread_mutex_init(&log->lock, NULL);
     pthread_cond_init(&log->posted, NULL);
-    struct list *lists[] = {&log->inbox,          &log->wakes, &log->stalled,         &log->topics,
-                            &log->changed_topics, &log->changed_readers, &log->untidy};
+    struct list *lists[] = {&log->inbox,  &log->wakes,          &log->stalled,
+                            &log->topics, &log->changed_topics, &log->changed_readers,
+                            &log->untidy};
     for (size_t i = 0; i < countof(lists); i++)
         list_init(lists[i]);
     for (size_t i = 0; i < LANES; i++)
         list_init(&log->lanes[i]);
 
-    log->file = logfile_open(path, err);
+    log->file = eventfile_open(path, err);
     if (log->file && catalog_load(log, err) && start_thread(log, err))
         return log;
     destroy(log);

@@ -142,7 +142,7 @@ static bool feed_from(struct eventlog_reader *reader, const struct chunk_row *ch
     for (struct chunk_entry entry = {0}; chunk_next_entry(&head, &entry);) {
         if (entry.position < feed->next || !chunk_entry_names(&entry, reader->id))
             continue;
-        if (!body.data && !(body = logfile_chunk_body(reader->log->file, chunk)).data)
+        if (!body.data && !(body = eventfile_chunk_body(reader->log->file, chunk)).data)
             return false;
         struct eventlog_record *record = chunk_record(&entry, body, chunk->stored_ms);
         pthread_mutex_lock(&feed->lock);
@@ -163,14 +163,15 @@ static bool refill(struct eventlog *log, struct eventlog_job *job)
     struct feed *feed = &reader->feed;
     if (reader->deleted)
         return true;
-    sqlite3_stmt *chunks = logfile_bind(log->file, SQL_CHUNKS_FROM, reader->topic->id, feed->next);
+    sqlite3_stmt *chunks =
+        eventfile_bind(log->file, SQL_CHUNKS_FROM, reader->topic->id, feed->next);
     struct chunk_row chunk;
     bool room = true, more = true;
     for (int i = 0; i < REFILL_CHUNKS && room && more; i++) {
-        more = logfile_next_chunk(log->file, chunks, &chunk);
+        more = eventfile_next_chunk(log->file, chunks, &chunk);
         room = !more || feed_from(reader, &chunk);
     }
-    bool done = !logfile_failed(log->file) && (!room || !more);
+    bool done = !eventfile_failed(log->file) && (!room || !more);
     pthread_mutex_lock(&feed->lock);
     feed->refilling = !done;
     feed->live = done && !more;
@@ -203,9 +204,10 @@ static bool restore(struct eventlog *log, struct eventlog_job *job)
     struct reading *reading = reading_of(job);
     struct eventlog_reader *reader = reading->reader;
     forget_held(reading);
-    sqlite3_stmt *row = logfile_bind(log->file, SQL_HELD_ALL, reader->id);
-    while (logfile_step(log->file, row)) {
-        reading->held = xreallocarray(reading->held, reading->held_count + 1, sizeof *reading->held);
+    sqlite3_stmt *row = eventfile_bind(log->file, SQL_HELD_ALL, reader->id);
+    while (eventfile_step(log->file, row)) {
+        reading->held =
+            xreallocarray(reading->held, reading->held_count + 1, sizeof *reading->held);
         reading->held[reading->held_count++] = (struct eventlog_held){
             .position = sqlite3_column_int64(row, 0),
             .size = sqlite3_column_int64(row, 1),
@@ -217,7 +219,7 @@ static bool restore(struct eventlog *log, struct eventlog_job *job)
     }
     pthread_mutex_lock(&reader->feed.lock);
     reader->feed.next = reader->saved.position;
-    reader->feed.live = !logfile_failed(log->file) &&
+    reader->feed.live = !eventfile_failed(log->file) &&
                         reader->saved.backlog.waiting == (int64_t)reading->held_count;
     pthread_mutex_unlock(&reader->feed.lock);
     return true;
@@ -269,7 +271,7 @@ static bool fetch(struct eventlog *log, struct eventlog_job *job)
     for (struct chunk_entry entry = {0}; chunk_next_entry(&chunk.head, &entry);) {
         if (entry.position != reading->position)
             continue;
-        struct slice body = logfile_chunk_body(log->file, &chunk);
+        struct slice body = eventfile_chunk_body(log->file, &chunk);
         reading->record = body.data ? chunk_record(&entry, body, chunk.stored_ms) : NULL;
     }
     return true;

@@ -90,7 +90,7 @@ static const char *const texts[SQL_COUNT] = {
     [SQL_NOTES_DELETE] = "DELETE FROM notes WHERE id = ?",
 };
 
-struct logfile {
+struct eventfile {
     char *path;
     sqlite3 *connection;
     sqlite3_stmt *statements[SQL_COUNT];
@@ -98,7 +98,7 @@ struct logfile {
 };
 
 /* There is no check of every page, as the objects get: a log may be many gigabytes. */
-static bool set_up(struct logfile *file, struct err *err)
+static bool set_up(struct eventfile *file, struct err *err)
 {
     bool empty = false;
     scoped(free_drop) char *create = xasprintf(schema, APPLICATION_ID, FORMAT_VERSION);
@@ -116,17 +116,17 @@ static bool set_up(struct logfile *file, struct err *err)
     return true;
 }
 
-struct logfile *logfile_open(const char *path, struct err *err)
+struct eventfile *eventfile_open(const char *path, struct err *err)
 {
-    struct logfile *file = xcalloc(1, sizeof *file);
+    struct eventfile *file = xcalloc(1, sizeof *file);
     file->path = xstrdup(path);
     if (set_up(file, err))
         return file;
-    logfile_close(file);
+    eventfile_close(file);
     return NULL;
 }
 
-void logfile_close(struct logfile *file)
+void eventfile_close(struct eventfile *file)
 {
     if (!file)
         return;
@@ -139,8 +139,8 @@ void logfile_close(struct logfile *file)
 }
 
 /* numbers[0] is padding, which lets the macro take no numbers at all. */
-sqlite3_stmt *logfile_bind_numbers(struct logfile *file, enum statement statement,
-                                   const int64_t *numbers, size_t count)
+sqlite3_stmt *eventfile_bind_numbers(struct eventfile *file, enum statement statement,
+                                     const int64_t *numbers, size_t count)
 {
     sqlite3_stmt *prepared = file->statements[statement];
     sqlite3_reset(prepared);
@@ -149,24 +149,24 @@ sqlite3_stmt *logfile_bind_numbers(struct logfile *file, enum statement statemen
     return prepared;
 }
 
-void logfile_bind_blob(sqlite3_stmt *statement, int parameter, struct slice bytes)
+void eventfile_bind_blob(sqlite3_stmt *statement, int parameter, struct slice bytes)
 {
     sqlite3_bind_blob64(statement, parameter, bytes.data, bytes.len, SQLITE_STATIC);
 }
 
-void logfile_bind_text(sqlite3_stmt *statement, int parameter, const char *text)
+void eventfile_bind_text(sqlite3_stmt *statement, int parameter, const char *text)
 {
     sqlite3_bind_text(statement, parameter, text, -1, SQLITE_STATIC);
 }
 
-bool logfile_failed(const struct logfile *file)
+bool eventfile_failed(const struct eventfile *file)
 {
     return file->failure.code != ERR_NONE;
 }
 
-bool logfile_step(struct logfile *file, sqlite3_stmt *statement)
+bool eventfile_step(struct eventfile *file, sqlite3_stmt *statement)
 {
-    if (logfile_failed(file))
+    if (eventfile_failed(file))
         return false;
     int result = sqlite3_step(statement);
     if (result != SQLITE_ROW && result != SQLITE_DONE)
@@ -174,26 +174,26 @@ bool logfile_step(struct logfile *file, sqlite3_stmt *statement)
     return result == SQLITE_ROW;
 }
 
-sqlite3_stmt *logfile_first(struct logfile *file, sqlite3_stmt *statement)
+sqlite3_stmt *eventfile_first(struct eventfile *file, sqlite3_stmt *statement)
 {
-    return logfile_step(file, statement) ? statement : NULL;
+    return eventfile_step(file, statement) ? statement : NULL;
 }
 
-void logfile_damaged(struct logfile *file, const char *how)
+void eventfile_damaged(struct eventfile *file, const char *how)
 {
-    if (!logfile_failed(file))
+    if (!eventfile_failed(file))
         sql_damaged(file->path, how, &file->failure);
 }
 
-bool logfile_end(struct logfile *file, struct err *err)
+bool eventfile_end(struct eventfile *file, struct err *err)
 {
     /* A query that is left open would keep the write-ahead log from starting over. */
     for (size_t i = 0; i < SQL_COUNT; i++)
         if (sqlite3_stmt_busy(file->statements[i]))
             sqlite3_reset(file->statements[i]);
     if (!sqlite3_get_autocommit(file->connection))
-        logfile_run(file, SQL_COMMIT);
-    if (!logfile_failed(file))
+        eventfile_run(file, SQL_COMMIT);
+    if (!eventfile_failed(file))
         return true;
 
     sqlite3_exec(file->connection, "ROLLBACK", NULL, NULL, NULL);
@@ -204,15 +204,15 @@ bool logfile_end(struct logfile *file, struct err *err)
     return false;
 }
 
-static int64_t unused_bytes(struct logfile *file)
+static int64_t unused_bytes(struct eventfile *file)
 {
-    sqlite3_stmt *row = logfile_run(file, SQL_FREE_PAGES);
+    sqlite3_stmt *row = eventfile_run(file, SQL_FREE_PAGES);
     int64_t bytes = row ? sqlite3_column_int64(row, 0) : 0;
     sqlite3_reset(row);
     return bytes;
 }
 
-int64_t logfile_room(struct logfile *file, int64_t wanted)
+int64_t eventfile_room(struct eventfile *file, int64_t wanted)
 {
     struct statvfs disk;
     if (statvfs(file->path, &disk) < 0 || disk.f_blocks == 0)
@@ -222,7 +222,7 @@ int64_t logfile_room(struct logfile *file, int64_t wanted)
     return room >= wanted ? room : room + unused_bytes(file);
 }
 
-bool logfile_shrink(struct logfile *file)
+bool eventfile_shrink(struct eventfile *file)
 {
     if (unused_bytes(file) <= UNUSED_BYTES_MAX)
         return false;
@@ -230,9 +230,9 @@ bool logfile_shrink(struct logfile *file)
                        &file->failure);
 }
 
-bool logfile_next_chunk(struct logfile *file, sqlite3_stmt *chunks, struct chunk_row *chunk)
+bool eventfile_next_chunk(struct eventfile *file, sqlite3_stmt *chunks, struct chunk_row *chunk)
 {
-    if (!logfile_step(file, chunks))
+    if (!eventfile_step(file, chunks))
         return false;
     *chunk = (struct chunk_row){
         .id = sqlite3_column_int64(chunks, 0),
@@ -242,16 +242,16 @@ bool logfile_next_chunk(struct logfile *file, sqlite3_stmt *chunks, struct chunk
         .head = sql_column_slice(chunks, 4),
     };
     if (!chunk_valid(chunk->head, chunk->body_size))
-        logfile_damaged(file, "a list of events is malformed");
-    return !logfile_failed(file);
+        eventfile_damaged(file, "a list of events is malformed");
+    return !eventfile_failed(file);
 }
 
-struct slice logfile_chunk_body(struct logfile *file, const struct chunk_row *chunk)
+struct slice eventfile_chunk_body(struct eventfile *file, const struct chunk_row *chunk)
 {
-    sqlite3_stmt *row = logfile_run(file, SQL_CHUNK_BODY, chunk->id);
+    sqlite3_stmt *row = eventfile_run(file, SQL_CHUNK_BODY, chunk->id);
     struct slice body = row ? sql_column_slice(row, 0) : (struct slice){0};
     if (row && body.len == chunk->body_size)
         return body;
-    logfile_damaged(file, "events have vanished");
+    eventfile_damaged(file, "events have vanished");
     return (struct slice){0};
 }

@@ -1,7 +1,7 @@
 /* file.h: the log's SQLite file and its statements. For one thread. Private to this folder.
  *
  * The first failure sticks, and statements after it do nothing and find no rows. So a piece of
- * work is written as if nothing failed, and logfile_end says whether it did. */
+ * work is written as if nothing failed, and eventfile_end says whether it did. */
 #pragma once
 
 #include "base/sql.h"
@@ -45,44 +45,44 @@ enum statement {
 };
 
 enum {
-    LOGFILE_ROW_BYTES = 64, /* what a row costs beside its blobs, roughly */
+    EVENTFILE_ROW_BYTES = 64, /* what a row costs beside its blobs, roughly */
 };
 
-struct logfile;
+struct eventfile;
 
-struct logfile *logfile_open(const char *path, struct err *err);
+struct eventfile *eventfile_open(const char *path, struct err *err);
 /* Takes NULL. */
-void logfile_close(struct logfile *file);
+void eventfile_close(struct eventfile *file);
 
 /* Resets a statement and binds its first parameters, which are numbers. */
-#define logfile_bind(file, statement, ...)                             \
-    logfile_bind_numbers(file, statement, (int64_t[]){0, __VA_ARGS__}, \
-                         countof(((int64_t[]){0, __VA_ARGS__})))
-sqlite3_stmt *logfile_bind_numbers(struct logfile *file, enum statement statement,
-                                   const int64_t *numbers, size_t count);
+#define eventfile_bind(file, statement, ...)                             \
+    eventfile_bind_numbers(file, statement, (int64_t[]){0, __VA_ARGS__}, \
+                           countof(((int64_t[]){0, __VA_ARGS__})))
+sqlite3_stmt *eventfile_bind_numbers(struct eventfile *file, enum statement statement,
+                                     const int64_t *numbers, size_t count);
 
 /* Both borrow until the statement has run. Parameters count from 1. */
-void logfile_bind_blob(sqlite3_stmt *statement, int parameter, struct slice bytes);
-void logfile_bind_text(sqlite3_stmt *statement, int parameter, const char *text);
+void eventfile_bind_blob(sqlite3_stmt *statement, int parameter, struct slice bytes);
+void eventfile_bind_text(sqlite3_stmt *statement, int parameter, const char *text);
 
 /* Whether there is another row. */
-bool logfile_step(struct logfile *file, sqlite3_stmt *statement);
+bool eventfile_step(struct eventfile *file, sqlite3_stmt *statement);
 
 /* Both in one: for a write, or for a query of one row, which is NULL if there is none. */
-#define logfile_run(file, ...) logfile_first(file, logfile_bind(file, __VA_ARGS__))
-sqlite3_stmt *logfile_first(struct logfile *file, sqlite3_stmt *statement);
+#define eventfile_run(file, ...) eventfile_first(file, eventfile_bind(file, __VA_ARGS__))
+sqlite3_stmt *eventfile_first(struct eventfile *file, sqlite3_stmt *statement);
 
-void logfile_damaged(struct logfile *file, const char *how);
-bool logfile_failed(const struct logfile *file);
+void eventfile_damaged(struct eventfile *file, const char *how);
+bool eventfile_failed(const struct eventfile *file);
 
 /* Ends a piece of work, and commits if it began with SQL_BEGIN: true means that it is synced. */
-bool logfile_end(struct logfile *file, struct err *err);
+bool eventfile_end(struct eventfile *file, struct err *err);
 
 /* How much may be written without taking the last free space of the disk from others. */
-int64_t logfile_room(struct logfile *file, int64_t wanted);
+int64_t eventfile_room(struct eventfile *file, int64_t wanted);
 
 /* Gives some unused pages back to the disk, if there are many. False once there are few. */
-bool logfile_shrink(struct logfile *file);
+bool eventfile_shrink(struct eventfile *file);
 
 /* A chunk, as a row of SQL_CHUNKS_FROM. */
 struct chunk_row {
@@ -92,6 +92,6 @@ struct chunk_row {
 };
 
 /* Steps to the next chunk, and checks its head. */
-bool logfile_next_chunk(struct logfile *file, sqlite3_stmt *chunks, struct chunk_row *chunk);
+bool eventfile_next_chunk(struct eventfile *file, sqlite3_stmt *chunks, struct chunk_row *chunk);
 /* Lasts until the next call. Its `data` is NULL after a failure. */
-struct slice logfile_chunk_body(struct logfile *file, const struct chunk_row *chunk);
+struct slice eventfile_chunk_body(struct eventfile *file, const struct chunk_row *chunk);

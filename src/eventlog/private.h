@@ -128,7 +128,7 @@ struct eventlog {
     struct err failure;
     _Atomic int64_t queued_bytes; /* in appends that are not committed yet */
 
-    struct logfile *file;
+    struct eventfile *file;
     struct list lanes[LANES];
     struct list wakes;   /* for readers, once this round has fed them all */
     struct list stalled; /* reads that have failed */
@@ -159,7 +159,8 @@ struct eventlog_reader *reader_ref(struct eventlog_reader *reader);
 /* NULL if it is deleted. */
 struct eventlog_reader *topic_reader(const struct eventlog_topic *topic, uint32_t id);
 /* The chunk that has the position, or else the next one. It lasts until the next call. */
-bool topic_chunk_from(const struct eventlog_topic *topic, int64_t position, struct chunk_row *chunk);
+bool topic_chunk_from(const struct eventlog_topic *topic, int64_t position,
+                      struct chunk_row *chunk);
 /* Each gives `now`, and has the row written with the commit. */
 struct topic_state *topic_change(struct eventlog_topic *topic);
 struct reader_state *reader_change(struct eventlog_reader *reader);

@@ -111,59 +111,60 @@ struct eventlog_backlog eventlog_reader_waiting(struct eventlog_reader *reader)
 
 void reader_release(struct eventlog_reader *reader, int64_t position)
 {
-    struct logfile *file = reader->log->file;
-    sqlite3_stmt *row = logfile_run(file, SQL_FAILED_GET, reader->id, position);
+    struct eventfile *file = reader->log->file;
+    sqlite3_stmt *row = eventfile_run(file, SQL_FAILED_GET, reader->id, position);
     if (!row)
         return;
     struct eventlog_backlog *backlog = &reader_change(reader)->backlog;
     backlog->failed--;
     backlog->failed_bytes -= sqlite3_column_int64(row, 1);
-    logfile_run(file, SQL_FAILED_DELETE, reader->id, position);
+    eventfile_run(file, SQL_FAILED_DELETE, reader->id, position);
     sweep_freed(reader, position, position + 1);
 }
 
-static void write_step(struct logfile *file, struct eventlog_reader *reader,
+static void write_step(struct eventfile *file, struct eventlog_reader *reader,
                        const struct step *step)
 {
     const struct eventlog_held *held = &step->held;
     if (step->was_held) {
-        logfile_run(file, SQL_HELD_DELETE, reader->id, held->position);
+        eventfile_run(file, SQL_HELD_DELETE, reader->id, held->position);
         sweep_freed(reader, held->position, held->position + 1);
     }
     if (step->fate == EVENTLOG_UNSETTLED) {
-        sqlite3_stmt *put = logfile_bind(file, SQL_HELD_PUT, reader->id, held->position, held->size,
-                                         held->tries, held->due_ms, (int64_t)held->key);
-        logfile_bind_text(put, 7, held->problem);
-        logfile_step(file, put);
+        sqlite3_stmt *put =
+            eventfile_bind(file, SQL_HELD_PUT, reader->id, held->position, held->size, held->tries,
+                           held->due_ms, (int64_t)held->key);
+        eventfile_bind_text(put, 7, held->problem);
+        eventfile_step(file, put);
     } else if (step->fate == EVENTLOG_FAILED) {
         sqlite3_stmt *put =
-            logfile_bind(file, SQL_FAILED_PUT, reader->id, held->position, held->size);
-        logfile_bind_text(put, 4, held->problem);
-        logfile_step(file, put);
+            eventfile_bind(file, SQL_FAILED_PUT, reader->id, held->position, held->size);
+        eventfile_bind_text(put, 4, held->problem);
+        eventfile_step(file, put);
     }
 }
 
-static void write_notes(struct logfile *file, const struct save *save)
+static void write_notes(struct eventfile *file, const struct save *save)
 {
     struct eventlog_topic *topic = save->reader->topic;
-    sqlite3_stmt *insert = logfile_bind(file, SQL_NOTES_INSERT, topic->id, save->reader->id,
-                                        save->first_noted, save->last_noted);
-    logfile_bind_blob(insert, 5, buf_slice(&save->notes));
-    logfile_step(file, insert);
-    topic_change(topic)->extent.bytes += (int64_t)save->notes.len + LOGFILE_ROW_BYTES;
+    sqlite3_stmt *insert = eventfile_bind(file, SQL_NOTES_INSERT, topic->id, save->reader->id,
+                                          save->first_noted, save->last_noted);
+    eventfile_bind_blob(insert, 5, buf_slice(&save->notes));
+    eventfile_step(file, insert);
+    topic_change(topic)->extent.bytes += (int64_t)save->notes.len + EVENTFILE_ROW_BYTES;
     sweep_appended(topic);
     if (save->last_noted < topic->now.front)
         sweep_soon(topic);
 }
 
-static void drop_oldest_failed(struct logfile *file, struct eventlog_reader *reader)
+static void drop_oldest_failed(struct eventfile *file, struct eventlog_reader *reader)
 {
     struct eventlog_backlog *b = &reader->now.backlog;
     sqlite3_stmt *oldest;
     while (b->failed &&
            (b->waiting + b->failed > reader->cap.count ||
             b->waiting_bytes + b->failed_bytes > reader->cap.bytes) &&
-           (oldest = logfile_run(file, SQL_FAILED_FROM, reader->id, 0))) {
+           (oldest = eventfile_run(file, SQL_FAILED_FROM, reader->id, 0))) {
         reader_release(reader, sqlite3_column_int64(oldest, 0));
         b->dropped++;
     }

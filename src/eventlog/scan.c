@@ -24,7 +24,7 @@ static bool fails_for(const struct scan *scan, const struct chunk_entry *entry)
     uint32_t id;
     for (struct slice rest = entry->readers; chunk_next_reader(&rest, &id);)
         if ((!scan->search.reader || id == scan->search.reader) && topic_reader(scan->topic, id) &&
-            logfile_run(scan->topic->log->file, SQL_FAILED_GET, id, entry->position))
+            eventfile_run(scan->topic->log->file, SQL_FAILED_GET, id, entry->position))
             return true;
     return false;
 }
@@ -41,11 +41,11 @@ static bool is_wanted(const struct scan *scan, const struct chunk_entry *entry)
 static void gather_notes(const struct eventlog_reader *reader, int64_t position,
                          struct eventlog_trail *trail)
 {
-    struct logfile *file = reader->log->file;
+    struct eventfile *file = reader->log->file;
     struct buf found = {0};
     sqlite3_stmt *row =
-        logfile_bind(file, SQL_NOTES_ABOUT, reader->topic->id, reader->id, position);
-    while (found.len < FOUND_BYTES_MAX && logfile_step(file, row)) {
+        eventfile_bind(file, SQL_NOTES_ABOUT, reader->topic->id, reader->id, position);
+    while (found.len < FOUND_BYTES_MAX && eventfile_step(file, row)) {
         struct eventlog_note note;
         for (struct slice notes = sql_column_slice(row, 0); eventlog_next_note(&notes, &note);)
             if (note.position == position)
@@ -57,7 +57,7 @@ static void gather_notes(const struct eventlog_reader *reader, int64_t position,
 
 static struct eventlog_trail trail_of(const struct scan *scan, uint32_t id, int64_t position)
 {
-    struct logfile *file = scan->topic->log->file;
+    struct eventfile *file = scan->topic->log->file;
     const struct eventlog_reader *reader = topic_reader(scan->topic, id);
     struct eventlog_trail trail = {EVENTLOG_IS_SETTLED, NULL, NULL, 0};
     sqlite3_stmt *row = NULL;
@@ -65,9 +65,9 @@ static struct eventlog_trail trail_of(const struct scan *scan, uint32_t id, int6
         trail.standing = EVENTLOG_IS_ORPHANED;
     else if (position >= reader->saved.position)
         trail.standing = EVENTLOG_IS_UNREAD;
-    else if ((row = logfile_run(file, SQL_HELD_GET, id, position)))
+    else if ((row = eventfile_run(file, SQL_HELD_GET, id, position)))
         trail.standing = EVENTLOG_IS_HELD;
-    else if ((row = logfile_run(file, SQL_FAILED_GET, id, position)))
+    else if ((row = eventfile_run(file, SQL_FAILED_GET, id, position)))
         trail.standing = EVENTLOG_IS_FAILED;
     if (row)
         trail.problem = xstrdup((const char *)sqlite3_column_text(row, 0));
@@ -95,7 +95,7 @@ static bool search_chunk(struct scan *scan, const struct chunk_row *chunk)
     for (struct chunk_entry entry = {0}; chunk_next_entry(&head, &entry);) {
         if (!is_wanted(scan, &entry))
             continue;
-        if (!body.data && !(body = logfile_chunk_body(scan->topic->log->file, chunk)).data)
+        if (!body.data && !(body = eventfile_chunk_body(scan->topic->log->file, chunk)).data)
             return true;
         add_find(scan, chunk_record(&entry, body, chunk->stored_ms));
         if (scan->finds.count >= scan->limit || scan->bytes >= scan->search.max_bytes)
@@ -142,7 +142,7 @@ static int64_t next_failed(const struct scan *scan)
             (scan->search.reader && reader->id != scan->search.reader))
             continue;
         sqlite3_stmt *row =
-            logfile_run(reader->log->file, SQL_FAILED_FROM, reader->id, scan->finds.next);
+            eventfile_run(reader->log->file, SQL_FAILED_FROM, reader->id, scan->finds.next);
         if (row)
             next = MIN(next, sqlite3_column_int64(row, 0));
     }
@@ -162,7 +162,8 @@ static bool step(struct eventlog *log, struct eventlog_job *job)
         if (scan->search.failed)
             finds->next = next_failed(scan);
         struct chunk_row chunk;
-        if (finds->next >= scan->search.before || !topic_chunk_from(scan->topic, finds->next, &chunk)) {
+        if (finds->next >= scan->search.before ||
+            !topic_chunk_from(scan->topic, finds->next, &chunk)) {
             finds->next = scan->search.before;
             return true;
         }

@@ -72,7 +72,7 @@ void sweep_check_age(struct eventlog *log)
 
 static bool is_needed(const struct eventlog_topic *topic, const struct chunk_entry *entry)
 {
-    struct logfile *file = topic->log->file;
+    struct eventfile *file = topic->log->file;
     uint32_t id;
     for (struct slice rest = entry->readers; chunk_next_reader(&rest, &id);) {
         const struct eventlog_reader *reader = topic_reader(topic, id);
@@ -80,8 +80,8 @@ static bool is_needed(const struct eventlog_topic *topic, const struct chunk_ent
             continue;
         const struct reader_state *now = &reader->now;
         if (entry->position >= now->position ||
-            (now->backlog.waiting && logfile_run(file, SQL_HELD_GET, id, entry->position)) ||
-            (now->backlog.failed && logfile_run(file, SQL_FAILED_GET, id, entry->position)))
+            (now->backlog.waiting && eventfile_run(file, SQL_HELD_GET, id, entry->position)) ||
+            (now->backlog.failed && eventfile_run(file, SQL_FAILED_GET, id, entry->position)))
             return true;
     }
     return false;
@@ -91,7 +91,7 @@ static bool is_needed(const struct eventlog_topic *topic, const struct chunk_ent
  * its records go and some stay. */
 static int64_t thin_out(struct eventlog_topic *topic, const struct chunk_row *chunk)
 {
-    struct logfile *file = topic->log->file;
+    struct eventfile *file = topic->log->file;
     scoped(buf_fini) struct buf needed = {0};
     size_t kept = 0;
     struct slice head = chunk->head;
@@ -103,8 +103,8 @@ static int64_t thin_out(struct eventlog_topic *topic, const struct chunk_row *ch
     if (kept == needed.len)
         return ROW_EFFORT + (int64_t)kept * 256;
 
-    int64_t before = (int64_t)(chunk->head.len + chunk->body_size) + LOGFILE_ROW_BYTES, after = 0;
-    struct slice body = kept ? logfile_chunk_body(file, chunk) : (struct slice){0};
+    int64_t before = (int64_t)(chunk->head.len + chunk->body_size) + EVENTFILE_ROW_BYTES, after = 0;
+    struct slice body = kept ? eventfile_chunk_body(file, chunk) : (struct slice){0};
     if (body.data) {
         scoped(chunk_builder_fini) struct chunk_builder rest = {0};
         struct chunk_entry entry = {0};
@@ -112,13 +112,13 @@ static int64_t thin_out(struct eventlog_topic *topic, const struct chunk_row *ch
         for (size_t i = 0; i < needed.len && chunk_next_entry(&head, &entry); i++)
             if (needed.data[i])
                 chunk_add_entry(&rest, &entry, body);
-        sqlite3_stmt *update = logfile_bind(file, SQL_CHUNK_UPDATE, chunk->id);
-        logfile_bind_blob(update, 2, buf_slice(&rest.head));
-        logfile_bind_blob(update, 3, buf_slice(&rest.body));
-        logfile_step(file, update);
-        after = (int64_t)(rest.head.len + rest.body.len) + LOGFILE_ROW_BYTES;
+        sqlite3_stmt *update = eventfile_bind(file, SQL_CHUNK_UPDATE, chunk->id);
+        eventfile_bind_blob(update, 2, buf_slice(&rest.head));
+        eventfile_bind_blob(update, 3, buf_slice(&rest.body));
+        eventfile_step(file, update);
+        after = (int64_t)(rest.head.len + rest.body.len) + EVENTFILE_ROW_BYTES;
     } else if (!kept) {
-        logfile_run(file, SQL_CHUNK_DELETE, chunk->id);
+        eventfile_run(file, SQL_CHUNK_DELETE, chunk->id);
     }
     topic_change(topic)->extent.bytes -= before - after;
     topic->log->shrink = true;
@@ -129,14 +129,14 @@ static int64_t thin_out(struct eventlog_topic *topic, const struct chunk_row *ch
 
 static int64_t purge_reader(struct eventlog_reader *reader)
 {
-    struct logfile *file = reader->log->file;
+    struct eventfile *file = reader->log->file;
     struct reader_state *now = reader_change(reader);
-    sqlite3_stmt *failed = logfile_run(file, SQL_FAILED_FROM, reader->id, 0);
+    sqlite3_stmt *failed = eventfile_run(file, SQL_FAILED_FROM, reader->id, 0);
     if (failed) {
-        logfile_run(file, SQL_FAILED_DELETE, reader->id, sqlite3_column_int64(failed, 0));
+        eventfile_run(file, SQL_FAILED_DELETE, reader->id, sqlite3_column_int64(failed, 0));
         return ROW_EFFORT / 4;
     }
-    logfile_run(file, SQL_HELD_CLEAR, reader->id);
+    eventfile_run(file, SQL_HELD_CLEAR, reader->id);
     now->purged = true;
     struct topic_state *topic = topic_change(reader->topic);
     topic->front = topic->oldest_ms = 0;
@@ -163,12 +163,12 @@ static int64_t sweep_behind(struct eventlog_reader *reader)
 
 static int64_t sweep_notes(struct eventlog_topic *topic)
 {
-    struct logfile *file = topic->log->file;
-    sqlite3_stmt *row = logfile_run(file, SQL_NOTES_BEFORE, topic->id, topic->now.front);
+    struct eventfile *file = topic->log->file;
+    sqlite3_stmt *row = eventfile_run(file, SQL_NOTES_BEFORE, topic->id, topic->now.front);
     if (!row)
         return 0;
-    int64_t bytes = sqlite3_column_int64(row, 1) + LOGFILE_ROW_BYTES;
-    logfile_run(file, SQL_NOTES_DELETE, sqlite3_column_int64(row, 0));
+    int64_t bytes = sqlite3_column_int64(row, 1) + EVENTFILE_ROW_BYTES;
+    eventfile_run(file, SQL_NOTES_DELETE, sqlite3_column_int64(row, 0));
     topic_change(topic)->extent.bytes -= bytes;
     return ROW_EFFORT + bytes;
 }
@@ -197,10 +197,10 @@ static bool sweep(struct eventlog_topic *topic, int64_t most_bytes, int64_t *eff
     struct eventlog *log = topic->log;
     for (size_t i = 0; i < topic->reader_count; i++)
         for (int64_t spent; (spent = sweep_behind(topic->readers[i]));)
-            if ((*effort -= spent) <= 0 || logfile_failed(log->file))
+            if ((*effort -= spent) <= 0 || eventfile_failed(log->file))
                 return false;
     for (int64_t spent; (spent = sweep_notes(topic) ?: advance_front(topic, most_bytes));)
-        if ((*effort -= spent) <= 0 || logfile_failed(log->file))
+        if ((*effort -= spent) <= 0 || eventfile_failed(log->file))
             return false;
     log->expiry_ms = MIN(log->expiry_ms, expiry_ms(topic));
     return true;
