@@ -95,6 +95,14 @@ bool obj_lists(const json_t *root, const char *path, const char *text)
     return false;
 }
 
+const char **obj_strings(const json_t *array)
+{
+    const char **list = xcalloc(json_array_size(array) + 1, sizeof *list);
+    obj_each(item, array)
+        list[item_index] = json_string_value(item);
+    return list;
+}
+
 bool obj_equal(const json_t *a, const json_t *b)
 {
     return a == b || json_equal(a, b);

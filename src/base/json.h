@@ -28,6 +28,9 @@ json_t *obj_find(const json_t *array, const char *path, const char *text);
 /* Whether the array at `path` has the string `text`. */
 bool obj_lists(const json_t *root, const char *path, const char *text);
 
+/* An array of strings as a NULL-terminated list. The caller frees the list, but not the strings. */
+const char **obj_strings(const json_t *array);
+
 /* Like json_equal, but two NULLs are equal. */
 bool obj_equal(const json_t *a, const json_t *b);
 

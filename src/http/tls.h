@@ -2,8 +2,8 @@
  * Keys and certificates are PEM. Loops on any thread may share a context. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/err.h"
-#include "base/slice.h"
 
 struct tls_certificate;
 struct tls_context;
@@ -39,8 +39,24 @@ struct tls_identity {
 bool tls_make_authority(const char *common_name, int days, struct tls_identity *authority,
                         struct err *err);
 
-/* Makes a server certificate for `names`: DNS names and IP addresses, NULL-terminated. */
+/* Makes a server certificate for `names`: DNS names and IP addresses, NULL-terminated. It does not
+ * outlive the authority, and is followed by the authority's chain unless that is a root. */
 bool tls_make_server(const struct tls_identity *authority, const char *const *names, int days,
                      struct tls_identity *server, struct err *err);
+
+/* The same, as if the wall clock said `now_ms`. */
+bool tls_make_authority_at(const char *common_name, int64_t now_ms, int days,
+                           struct tls_identity *authority, struct err *err);
+bool tls_make_server_at(const struct tls_identity *authority, const char *const *names,
+                        int64_t now_ms, int days, struct tls_identity *server, struct err *err);
+
+/* Whether it can sign certificates at that time. */
+bool tls_check_authority(const struct tls_identity *authority, int64_t now_ms, struct err *err);
+
+/* A new P-256 key, which the caller frees. */
+char *tls_make_key(struct err *err);
+/* Appends a certificate request in DER (RFC 2986). The key is one of tls_make_key's. */
+bool tls_make_request(const char *key_pem, const char *const *names, struct buf *out,
+                      struct err *err);
 
 void tls_identity_fini(struct tls_identity *identity);

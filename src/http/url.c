@@ -34,7 +34,7 @@ static bool split_authority(struct http_url *url, struct err *err)
     if (port.data[0] == '[') {
         port = slice_skip(port, 1);
         url->host = slice_cut(&port, ']');
-        valid = valid && is_ipv6(url->host) && slice_cut(&port, ':').len == 0;
+        valid = slice_cut(&port, ':').len == 0 && valid && is_ipv6(url->host);
     } else {
         url->host = slice_cut(&port, ':');
     }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "serving/child.h"
 #include "serving/hosts.h"
+#include "serving/https.h"
 #include "serving/ingress.h"
 #include "serving/reconcilers.h"
 
@@ -101,30 +102,43 @@ static char *resolve_reference(struct pass *pass, const struct conditions *set)
     return backend;
 }
 
+static bool serve_host(struct pass *pass, const struct conditions *set, json_t *hosts,
+                       struct err *err)
+{
+    const json_t *mapping = set->object;
+    if (!claim_domain(pass, set, err))
+        return false;
+    if (!condition_is_true(mapping, DOMAIN_CLAIMED)) {
+        ingress_follow(set, NULL);
+        return pass_prune_children(pass, mapping, KIND_INGRESS, err) &&
+               pass_prune_children(pass, mapping, KIND_CERTIFICATE, err) &&
+               https_maintain(pass, set, hosts, err);
+    }
+    /* As with a Route, a bad target leaves the host with the one that it had. */
+    scoped(free_drop) char *backend = resolve_reference(pass, set);
+    if (!backend)
+        return https_maintain(pass, set, hosts, err);
+    if (!https_apply(pass, set, hosts, err))
+        return false;
+
+    json_auto_t *want = ingress_for_mapping(mapping, pass->config, backend);
+    ingress_secure(want, hosts);
+    json_auto_t *ingress = child_apply(pass, set, INGRESS_READY, want, NULL, err);
+    if (!ingress)
+        return false;
+    ingress_follow(set, ingress);
+    return pass_prune_children(pass, mapping, KIND_CERTIFICATE, err);
+}
+
 static bool reconcile(struct pass *pass, json_t *mapping, struct err *err)
 {
     const struct conditions set = {mapping, dependents, pass->now_ms};
-    ingress_mark_no_tls(&set, pass->config);
-    scoped(free_drop) char *url = hosts_public_url(pass, pass->name);
+    json_auto_t *hosts = json_pack("[{s:s}]", "external", pass->name);
+    bool served = serve_host(pass, &set, hosts, err);
+    scoped(free_drop) char *url = hosts_url(pass, json_array_get(hosts, 0));
     obj_set_str(mapping, "status.url", url);
     obj_set_str(mapping, "status.address.url", url);
-
-    if (!claim_domain(pass, &set, err))
-        return false;
-    if (!condition_is_true(mapping, DOMAIN_CLAIMED)) {
-        ingress_follow(&set, NULL);
-        return pass_prune_children(pass, mapping, KIND_INGRESS, err);
-    }
-    /* As with a Route, a bad target leaves the host with the one that it had. */
-    scoped(free_drop) char *backend = resolve_reference(pass, &set);
-    if (!backend)
-        return true;
-
-    json_auto_t *want = ingress_for_mapping(mapping, pass->config, backend);
-    json_auto_t *ingress = child_apply(pass, &set, INGRESS_READY, want, NULL, err);
-    if (ingress)
-        ingress_follow(&set, ingress);
-    return ingress != NULL;
+    return served;
 }
 
 /* The Ingress goes first, so that two namespaces never serve the host at once. */
@@ -147,5 +161,5 @@ const struct controller_type domain_mapping_controller = {
     .finalizer = FINALIZER_DOMAIN_MAPPING,
     .finalize = finalize,
     .resync_on_config = true,
-    .owns = CONTROLLER_OWNS(KIND_INGRESS),
+    .owns = CONTROLLER_OWNS(KIND_INGRESS, KIND_CERTIFICATE),
 };

@@ -91,19 +91,18 @@ json_t *hosts_of_route(struct pass *pass, const json_t *route, struct err *err)
     return take(hosts);
 }
 
-char *hosts_public_url(const struct pass *pass, const char *host)
+char *hosts_url(const struct pass *pass, const json_t *entry)
 {
     const struct serving *serving = pass->context;
+    const char *host = obj_str(entry, "external");
     const char *scheme = pass->config->network.default_external_scheme;
+    if (!host)
+        return xasprintf("http://%s", obj_str(entry, "local"));
+    if (obj_bool(entry, "tls.secure", false))
+        return serving->https_port == 443 ? xasprintf("https://%s", host)
+                                          : xasprintf("https://%s:%u", host, serving->https_port);
     /* Another scheme is that of a proxy in front of knap, whose port is not knap's. */
     if (serving->http_port == 80 || !text_eq(scheme, "http"))
         return xasprintf("%s://%s", scheme, host);
     return xasprintf("http://%s:%u", host, serving->http_port);
-}
-
-char *hosts_url(const struct pass *pass, const json_t *entry)
-{
-    const char *external = obj_str(entry, "external");
-    return external ? hosts_public_url(pass, external)
-                    : xasprintf("http://%s", obj_str(entry, "local"));
 }

@@ -9,12 +9,10 @@
  *     name      of its placeholder Service
  *     local     name.namespace.svc.cluster.local
  *     external  its public host; absent if it is cluster-local
+ *     tls       see https.h
  *
  * Fails, naming the cause, if a template does not give each a valid name of its own. */
 json_t *hosts_of_route(struct pass *pass, const json_t *route, struct err *err);
 
 /* The URL of an entry. The caller frees it. */
 char *hosts_url(const struct pass *pass, const json_t *entry);
-
-/* The URL of a host on the public listener. */
-char *hosts_public_url(const struct pass *pass, const char *host);

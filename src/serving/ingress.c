@@ -5,11 +5,13 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "serving/certs/acme.h"
 #include "serving/child.h"
 #include "serving/rollout.h"
 #include "serving/traffic.h"
 
 #define HEADER_TAG "Knative-Serving-Tag"
+#define HEADER_ACME_ANSWER "Knap-Acme-Answer"
 
 static json_t *ingress_new(const json_t *owner, const char *name, const struct config *config)
 {
@@ -136,8 +138,63 @@ json_t *ingress_for_mapping(const json_t *mapping, const struct config *config, 
     return ingress;
 }
 
+json_t *ingress_public_paths(const json_t *ingress, const char *host)
+{
+    obj_each(rule, obj_get(ingress, "spec.rules"))
+        if (!text_eq(obj_str(rule, "visibility"), "ClusterLocal") && obj_lists(rule, "hosts", host))
+            return obj_get(rule, "http.paths");
+    return NULL;
+}
+
+json_t *ingress_challenge_path(const char *path, const json_t *challenge, const char *thumbprint)
+{
+    if (!text_has_prefix(path, ACME_CHALLENGE_PATH))
+        return NULL;
+    json_t *entry = json_pack("{s:s, s:[{s:O*, s:O*, s:O*, s:i}]}", "path", path, "splits",
+                              "serviceNamespace", obj_get(challenge, "serviceNamespace"),
+                              "serviceName", obj_get(challenge, "serviceName"), "servicePort",
+                              obj_get(challenge, "servicePort"), "percent", 100);
+    if (entry && thumbprint)
+        obj_set(entry, "appendHeaders." HEADER_ACME_ANSWER,
+                json_sprintf("%s.%s", path + strlen(ACME_CHALLENGE_PATH), thumbprint));
+    return entry;
+}
+
+static void set_secret(json_t *ingress, const char *host, const char *secret)
+{
+    json_t *list = obj_ensure_array(ingress, "spec.tls");
+    obj_each(entry, list) {
+        if (obj_lists(entry, "hosts", host)) {
+            obj_set_str(entry, "secretName", secret);
+            return;
+        }
+    }
+    json_array_append_new(list, json_pack("{s:[s], s:s, s:s}", "hosts", host, "secretName", secret,
+                                          "secretNamespace", obj_namespace(ingress)));
+}
+
+bool ingress_secure(json_t *ingress, const json_t *hosts)
+{
+    json_auto_t *before = NULL;
+    obj_each(entry, hosts) {
+        const char *host = obj_str(entry, "external"), *secret = obj_str(entry, "tls.secret");
+        json_t *paths = obj_get(entry, "tls") ? ingress_public_paths(ingress, host) : NULL;
+        if (!paths)
+            continue;
+        before = before ?: json_deep_copy(ingress);
+        while (text_has_prefix(obj_str(json_array_get(paths, 0), "path"), ACME_CHALLENGE_PATH))
+            json_array_remove(paths, 0);
+        obj_each(path, obj_get(entry, "tls.challenges"))
+            json_array_insert(paths, path_index, path);
+        if (secret)
+            set_secret(ingress, host, secret);
+    }
+    return before && !json_equal(before, ingress);
+}
+
 bool ingress_drop_external(json_t *ingress)
 {
+    obj_set(ingress, "spec.tls", NULL);
     json_t *rules = obj_get(ingress, "spec.rules");
     size_t count = json_array_size(rules);
     for (size_t i = count; i-- > 0;)
@@ -153,13 +210,4 @@ void ingress_follow(const struct conditions *set, const json_t *ingress)
     else
         conditions_mark_unknown(set, INGRESS_READY, "IngressNotConfigured",
                                 "The gateway has not taken up the Ingress yet.");
-}
-
-void ingress_mark_no_tls(const struct conditions *set, const struct config *config)
-{
-    bool wanted = config_external_domain_tls(config, obj_annotations(set->object)) ||
-                  obj_get(set->object, "spec.tls");
-    conditions_mark(set, CERTIFICATE_PROVISIONED, CONDITION_TRUE, "TLSNotEnabled",
-                    wanted ? "knap serves this host over plain HTTP only"
-                           : "external-domain-tls is not enabled");
 }

@@ -19,16 +19,19 @@ enum serving_controller {
     SERVING_REVISION_ROUTING,
     SERVING_GC,
     SERVING_DOMAIN_MAPPING,
+    SERVING_WILDCARD,
+    SERVING_CERTIFICATE,
+    SERVING_ISSUER,
     SERVING_CONTROLLER_COUNT,
 };
 
 struct serving {
     struct controller *controllers[SERVING_CONTROLLER_COUNT];
     struct digests *digests;
-    uint16_t http_port;
+    struct orders *orders;
+    uint16_t http_port, https_port;
 };
 
-extern const struct controller_type operator_controller;
 extern const struct controller_type definition_controller;
 extern const struct controller_type subscription_controller;
 extern const struct controller_type service_controller;
@@ -39,3 +42,6 @@ extern const struct controller_type configuration_routing_controller;
 extern const struct controller_type revision_routing_controller;
 extern const struct controller_type gc_controller;
 extern const struct controller_type domain_mapping_controller;
+extern const struct controller_type wildcard_controller;
+extern const struct controller_type certificate_controller;
+extern const struct controller_type issuer_controller;

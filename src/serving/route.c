@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "serving/child.h"
 #include "serving/hosts.h"
+#include "serving/https.h"
 #include "serving/ingress.h"
 #include "serving/placeholder.h"
 #include "serving/reconcilers.h"
@@ -80,8 +81,9 @@ static bool publish(struct pass *pass, const struct conditions *set, const json_
     json_auto_t *rollout = next_rollout(pass, route, targets, ports);
     const struct ingress_plan plan = {hosts, targets, rollout, ports};
     json_auto_t *want = ingress_for_route(route, pass->config, &plan);
+    ingress_secure(want, hosts);
     json_auto_t *ingress = child_apply(pass, set, INGRESS_READY, want, NULL, err);
-    if (!ingress)
+    if (!ingress || !pass_prune_children(pass, route, KIND_CERTIFICATE, err))
         return false;
     obj_set(route, "status.traffic", status_traffic(pass, &plan));
 
@@ -119,11 +121,12 @@ static bool assign_traffic(struct pass *pass, const struct conditions *set, stru
                         bad_host.message);
         return true;
     }
-    set_addresses(pass, set->object, json_array_get(hosts, 0));
-
     json_auto_t *targets = traffic_resolve(pass, set);
-    if (!targets)
-        return true;
+    bool secured =
+        targets ? https_apply(pass, set, hosts, err) : https_maintain(pass, set, hosts, err);
+    set_addresses(pass, set->object, json_array_get(hosts, 0));
+    if (!targets || !secured)
+        return secured;
     conditions_mark_true(set, ALL_TRAFFIC_ASSIGNED);
     if (placeholders_check(pass, set, hosts, err) && publish(pass, set, hosts, targets, err))
         return true;
@@ -136,7 +139,6 @@ static bool assign_traffic(struct pass *pass, const struct conditions *set, stru
 static bool reconcile(struct pass *pass, json_t *route, struct err *err)
 {
     const struct conditions set = {route, dependents, pass->now_ms};
-    ingress_mark_no_tls(&set, pass->config);
     bool assigned = withdraw_if_hidden(pass, route, err) && assign_traffic(pass, &set, err);
     return routing_state_sync(pass, route, err) && assigned;
 }
@@ -155,5 +157,5 @@ const struct controller_type route_controller = {
     .finalizer = FINALIZER_ROUTE,
     .finalize = finalize,
     .resync_on_config = true,
-    .owns = CONTROLLER_OWNS(KIND_INGRESS, KIND_CORE_SERVICE, KIND_ENDPOINTS),
+    .owns = CONTROLLER_OWNS(KIND_INGRESS, KIND_CORE_SERVICE, KIND_ENDPOINTS, KIND_CERTIFICATE),
 };

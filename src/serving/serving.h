@@ -1,5 +1,5 @@
-/* serving.h: the reconcilers of Service, Configuration, Revision, Route, DomainMapping and
- * KnativeServing. For the control loop. */
+/* serving.h: the reconcilers of Service, Configuration, Revision, Route, DomainMapping,
+ * Certificate and KnativeServing. For the control loop. */
 #pragma once
 
 #include "base/macro.h"
@@ -11,6 +11,7 @@ struct serving;
 struct serving_options {
     struct image_store *images; /* resolves tags to digests */
     uint16_t http_port;         /* of the public listener; part of status.url unless it is 80 */
+    uint16_t https_port;        /* of the TLS listener, or 0 if there is none */
 };
 
 struct serving *serving_new(struct cluster *cluster, const struct serving_options *options);

@@ -29,8 +29,12 @@ bool standalone_start_serving(struct standalone *s, const struct standalone_opti
 {
     (void)err;
     s->autoscale = autoscale_new(s->cluster, &(struct autoscale_hooks){read_demand, read_usage, s});
-    s->serving = serving_new(
-        s->cluster, &(struct serving_options){s->images, address_port(&options->public.address)});
+    struct serving_options serving = {
+        .images = s->images,
+        .http_port = address_port(&options->public.address),
+        .https_port = options->tls.fd < 0 ? 0 : address_port(&options->tls.address),
+    };
+    s->serving = serving_new(s->cluster, &serving);
     standalone_set_wire(s, true);
     return true;
 }

@@ -20,7 +20,8 @@ static struct serving *serving;
 
 static size_t start(void)
 {
-    serving = serving_new(world->cluster, &(struct serving_options){images, .http_port = 8080});
+    serving = serving_new(world->cluster,
+                          &(struct serving_options){images, .http_port = 8080, .https_port = 8443});
     return world_settle(world);
 }
 
