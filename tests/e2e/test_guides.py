@@ -1,5 +1,5 @@
 """The manifests and commands of published guides to Knative, in their order, with the test app's
-image. Left out are Eventing's kinds, and commands that download: test_installs.py stands in.
+image. Left out are commands that download: test_installs.py stands in.
 
 The guides are other people's work and are not part of the project. They are read from the folder
 that $KNAP_GUIDES names.
@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from harness.flows import manifest, ready, send, to
 from harness.host import REPO, require, until
 from harness.images import APP
 from harness.namespace import condition, service
@@ -23,8 +24,6 @@ GUIDES = Path(os.environ.get("KNAP_GUIDES", REPO.parent / "shared/guides"))
 MANIFEST = re.compile(r"^apiVersion: .*\n(?:(?:[ \t].*|(?:kind|metadata|spec|data):.*|)\n)+", re.M)
 COMMAND = re.compile(r"^(?:kubectl|oc|curl) (?:.*\\\n)*.*", re.M)
 EDIT = re.compile(r"^data:\n(?: .*\n)+", re.M)
-KINDS = {"Service", "DomainMapping", "KnativeServing", "ConfigMap", "Namespace", "OperatorGroup",
-         "Subscription"}
 EDITOR = """import sys, yaml
 obj = yaml.safe_load(open(sys.argv[2]))
 obj.setdefault("data", {}).update(yaml.safe_load(sys.argv[1])["data"])
@@ -42,7 +41,6 @@ def steps(guide):
     """Each manifest and each command, with the text that follows it."""
     text = guide.read_text() + "\n"
     found = [(m, yaml.safe_load(m[0])) for m in MANIFEST.finditer(text)]
-    found = [(m, obj) for m, obj in found if obj["kind"] in KINDS]
     found += [(m, m[0]) for m in COMMAND.finditer(text) if "https://" not in m[0]]
     return [(step, text[m.end():]) for m, step in sorted(found, key=lambda pair: pair[0].start())]
 
@@ -116,6 +114,54 @@ def check_settings(ns, obj):
         assert data.items() <= stored.items()
 
 
+def check_trigger(ns, obj):
+    """An event that passes its filter wakes a subscriber that has never had a pod."""
+    name = obj["spec"]["subscriber"]["ref"]["name"]
+    ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    ns.deploy(name, scaling={"initial-scale": 0})
+    obj["spec"]["subscriber"]["uri"] = "/log?text=delivered"
+    apply(ns, obj)
+    ns.wait("triggers", obj["metadata"]["name"])
+    assert not ns.pods(name)
+    broker = ns.get("brokers", obj["spec"]["broker"])
+    assert send(ns.knap, broker, **obj["spec"]["filter"]["attributes"]).status == 202
+    await_delivery(ns, name)
+
+
+def await_delivery(ns, name):
+    until(lambda: any("delivered" in ns.logs(pod["metadata"]["name"]) for pod in ns.pods(name)),
+          f"an event at {name}")
+
+
+def check_source(ns, obj):
+    name, sink = obj["metadata"]["name"], obj["spec"]["sink"]["ref"]
+    if sink["kind"] == "Service":
+        ns.deploy(sink["name"])
+        obj["spec"]["sink"]["uri"] = "/log?text=delivered"
+    elif not ns.get("brokers", sink["name"]):
+        ready(ns, "Broker", sink["name"])
+    if account := obj["spec"].get("serviceAccountName"):
+        ensure(ns, "ServiceAccount", account)
+        ns.kubectl("create", "rolebinding", account, "--clusterrole=view",
+                   f"--serviceaccount={ns.name}:{account}")
+    if obj["kind"] == "PingSource":
+        obj["spec"]["schedule"] = "* " + obj["spec"]["schedule"].replace("0", "*")
+    apply(ns, obj)
+
+    # The guide's Kafka does not exist here.
+    ns.wait(obj, name, type="SinkProvided" if obj["kind"] == "KafkaSource" else "Ready")
+    if obj["kind"] == "PingSource":
+        ns.deploy("cleaner")
+        ns.create(manifest("Trigger", "cleaner", broker=sink["name"],
+                           subscriber={**to("Service", "cleaner"), "uri": "/log?text=delivered"}))
+        await_delivery(ns, "cleaner")
+    elif obj["kind"] == "ApiServerSource":
+        ns.patch("pods", ns.pods(sink["name"])[0]["metadata"]["name"],
+                 {"metadata": {"annotations": {"changed": "yes"}}})
+        await_delivery(ns, sink["name"])
+    ns.delete(obj, name)
+
+
 def check_manifest(knap, obj):
     name = obj["metadata"]["name"]
     ns = knap.namespace(obj["metadata"].get("namespace", "default"))
@@ -125,6 +171,10 @@ def check_manifest(knap, obj):
         check_service(ns, obj)
     elif obj["kind"] == "KnativeServing":
         check_settings(ns, obj)
+    elif obj["kind"] == "Trigger":
+        check_trigger(ns, obj)
+    elif obj["kind"].endswith("Source"):
+        check_source(ns, obj)
     else:
         apply(ns, obj)
     if obj["kind"] == "DomainMapping":
