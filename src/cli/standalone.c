@@ -4,8 +4,10 @@
 #include "autoscale/autoscale.h"
 #include "base/alloc.h"
 #include "base/log_history.h"
+#include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cluster/local.h"
+#include "eventing/plane/host.h"
 #include "gateway/gateway.h"
 #include "image/image.h"
 #include "node/keeper/keeper.h"
@@ -19,12 +21,14 @@ static standalone_start_fn *const parts[] = {
     standalone_start_serving,   standalone_start_api,
 };
 
-static bool open_storage(struct standalone *s, uv_loop_t *loop, const struct keeper_info *host,
-                         struct err *err)
+static bool open_storage(struct standalone *s, uv_loop_t *loop,
+                         const struct standalone_options *options, struct err *err)
 {
+    const struct keeper_info *host = keeper_info(options->keeper);
     scoped(free_drop) char *path = xasprintf("%s/objects.db", host->state_dir);
     s->cluster = cluster_open_local(loop, path, err);
     s->images = s->cluster ? image_store_open(host->image_dir, err) : NULL;
+    s->plane = standalone_plane_new(loop, host->state_dir, options->workers);
     return s->images;
 }
 
@@ -36,7 +40,7 @@ struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_optio
     log_history_enable();
     pthread_mutex_init(&s->wire_lock, NULL);
     pthread_cond_init(&s->wire_changed, NULL);
-    bool ok = open_storage(s, loop, keeper_info(options->keeper), err);
+    bool ok = open_storage(s, loop, options, err);
     for (size_t i = 0; ok && i < countof(parts); i++)
         ok = parts[i](s, options, err);
     if (ok)
@@ -79,6 +83,7 @@ void standalone_free(struct standalone *s)
         node_free(s->node);
     if (s->gateway)
         gateway_free(s->gateway);
+    plane_free(s->plane);
     standalone_free_telemetry(s);
     image_store_close(s->images);
     cluster_free(s->cluster);

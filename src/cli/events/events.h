@@ -34,5 +34,3 @@ bool events_failed(struct events *events, struct err *err);
 bool events_replay(struct events *events, struct err *err);
 bool events_discard(struct events *events, struct err *err);
 bool events_backlog(struct events *events, struct err *err);
-
-bool command_events(int argc, char **argv, struct err *err);

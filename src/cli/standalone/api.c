@@ -1,4 +1,5 @@
 #include "apiserver/apiserver.h"
+#include "cli/standalone/events_api.h"
 #include "cli/standalone/parts.h"
 #include "node/keeper/keeper.h"
 #include "node/node.h"
@@ -60,11 +61,18 @@ static bool publish_kubeconfig(void *arg, struct slice text, struct err *err)
     return keeper_publish_kubeconfig(s->keeper, text, err);
 }
 
+static void serve_events(void *arg, struct api_request *request)
+{
+    struct standalone *s = arg;
+    events_api_handle(s->plane, request);
+}
+
 bool standalone_start_api(struct standalone *s, const struct standalone_options *options,
                           struct err *err)
 {
     static const struct apiserver_extension extensions[] = {
         {API_CONSOLE_PATH, standalone_serve_console},
+        {EVENTS_API_PATH, serve_events},
         {0},
     };
     const struct apiserver_options api = {

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/standalone/parts.h"
+#include "eventing/plane/plane.h"
 #include "node/node.h"
 
 static bool may(void *arg, const char *verb, enum kind_id id, const char *ns, const char *name,
@@ -24,6 +25,12 @@ static json_t *list_gone_logs(void *arg, const char *ns)
     return node_log_list_gone(s->node, ns);
 }
 
+static json_t *report_topics(void *arg)
+{
+    struct standalone *s = arg;
+    return plane_report(s->plane);
+}
+
 static void on_body(struct api_request *request, struct slice body)
 {
     struct standalone *s = request->options->arg;
@@ -40,6 +47,7 @@ static void on_body(struct api_request *request, struct slice body)
         .may = may,
         .may_arg = request,
         .gone_logs = list_gone_logs,
+        .topics = report_topics,
         .arg = s,
     };
     scoped(err_fini) struct err err = {0};

@@ -13,10 +13,14 @@ struct standalone {
     struct image_store *images;
     struct telemetry *telemetry;
     struct cluster_subscription *telemetry_settings;
+    struct plane *plane;
     struct gateway *gateway;
     struct node *node;
     struct autoscale *autoscale;
     struct serving *serving;
+    struct eventing_control *eventing_control;
+    struct sources *sources;
+    struct kafka *kafka;
     struct apiserver *apiserver;
 
     /* Gateway and node call each other from their own threads. The gateway's side of that wire is
