@@ -23,6 +23,15 @@ bool config_knows(const char *name)
     return find_map(name) != NULL;
 }
 
+bool config_has_key(const char *name, const char *key)
+{
+    const struct config_map *map = find_map(name);
+    for (const struct setting *row = map ? map->settings : NULL; row && row->key; row++)
+        if (setting_has_key(row, key))
+            return true;
+    return false;
+}
+
 bool config_apply(struct config *config, const char *name, const json_t *data, struct err *err)
 {
     const struct config_map *map = find_map(name);

@@ -150,6 +150,8 @@ void config_fini(struct config *config);
 /* Whether the ConfigMap of this name, such as "config-network", in SYSTEM_NAMESPACE is one of
  * those above. */
 bool config_knows(const char *name);
+/* Whether a row of that ConfigMap has the key. */
+bool config_has_key(const char *name, const char *key);
 
 /* Replaces one part with its defaults overlaid by `data` (copied; NULL if the ConfigMap is gone).
  * On failure nothing changes, and each bad key is a cause. An unknown name changes nothing. */

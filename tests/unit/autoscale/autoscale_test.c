@@ -443,6 +443,28 @@ static void test_hpa_says_what_it_cannot_measure(void **state)
                          "missing request for cpu");
 }
 
+static void test_yield_skips_every_wait_but_keeps_open_requests(void **state)
+{
+    struct fixture *f = *state;
+    deploy(f, 1, "target: '1', scale-down-delay: 100s, scale-to-zero-pod-retention-period: 300s",
+           "");
+    set_load(f, 7, 0);
+    assert_int_equal(replicas_after(f, 10), 10);
+
+    set_load(f, 1, 0);
+    autoscale_yield(f->autoscale, "default", "r", 0);
+    assert_int_equal(replicas_after(f, 0), 1);
+
+    set_load(f, 0, 0);
+    autoscale_yield(f->autoscale, "default", "r", 0);
+    assert_int_equal(replicas_after(f, 0), 0);
+    assert_string_equal(active_reason(f), "NoTraffic");
+    assert_int_equal(replicas_after(f, 1000), 0);
+
+    poke(f);
+    assert_int_equal(seconds_to_zero(f), 60 + 100 + 300);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -456,6 +478,7 @@ int main(void)
         TEST(test_follows_concurrency_within_bounds),
         TEST(test_follows_requests_per_second),
         TEST(test_queue_adds_pods_at_once),
+        TEST(test_yield_skips_every_wait_but_keeps_open_requests),
         TEST(test_restart_keeps_awake_pods),
         TEST(test_initial_scale),
         TEST(test_initial_scale_zero_and_activation_scale),
