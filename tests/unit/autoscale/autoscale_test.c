@@ -462,7 +462,8 @@ static void test_yield_skips_every_wait_but_keeps_open_requests(void **state)
     assert_int_equal(replicas_after(f, 1000), 0);
 
     poke(f);
-    assert_int_equal(seconds_to_zero(f), 60 + 100 + 300);
+    /* The delay runs from the last decision that wanted a pod. */
+    assert_in_range(seconds_to_zero(f), 60 + 100 + 300 - 2, 60 + 100 + 300);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
