@@ -251,6 +251,8 @@ void claim_validate(struct admission *a)
     for (const char *const *path = WORDS("spec.volumeName", "spec.storageClassName"); *path; path++)
         if (obj_get(a->old, *path))
             check_immutable(a, *path);
+    if (text_eq(obj_str(a->old, "status.phase"), "Bound") && !obj_get(a->old, "spec.volumeName"))
+        check_immutable(a, "spec.volumeName"); /* it has a folder of its own */
 }
 
 void volume_defaults(struct admission *a)

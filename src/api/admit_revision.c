@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "api/admission.h"
+#include "api/napping.h"
 #include "api/template.h"
 #include "base/alloc.h"
 
@@ -247,8 +248,29 @@ static void check_volume_use(const struct spot *spec)
     }
 }
 
+/* The annotations lie beside the spec: in a template, or at the top of a Revision. */
+static void check_napping(const struct spot *spec)
+{
+    struct admission *a = spec->admission;
+    bool in_template = obj_get(a->object, "spec.template.spec") == spec->json;
+    struct spot annotations = spot_at(&a->root, in_template ? "spec.template.metadata.annotations"
+                                                            : "metadata.annotations");
+    scoped(err_fini) struct err faults = {0};
+    struct napping napping;
+    napping_parse(annotations.json, &napping, &faults);
+    refuse_all(&annotations, &faults);
+    obj_each_key(key, annotations.json)
+        if (napping_suggest(key))
+            caution(a, "annotation %s has no effect: did you mean %s?", key, napping_suggest(key));
+
+    napping_parse(obj_get(a->object, "metadata.annotations"), &napping, NULL);
+    if (in_template && napping_enabled(&napping))
+        caution(a, "the annotations for napping must be under spec.template.metadata.annotations");
+}
+
 void check_revision_spec(const struct spot *spec)
 {
+    check_napping(spec);
     const struct config_defaults *defaults = &spec->admission->config->defaults;
     long long timeout = obj_int(spec->json, "timeoutSeconds", 0);
     if (timeout > defaults->max_timeout_seconds)

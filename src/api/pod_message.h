@@ -4,7 +4,7 @@
  * as a missing image. The node knows which it is, and a Revision's conditions depend on it. */
 #pragma once
 
-/* Of PodScheduled, with the reason Unschedulable. */
+/* Of PodScheduled, or of Ready for a pod that wakes from a nap, with the reason Unschedulable. */
 #define POD_MESSAGE_AWAITS_PODS " It waits for other pods to come or go."
 
 /* Of a container that waits with ErrImagePull or ImagePullBackOff. */

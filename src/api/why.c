@@ -5,6 +5,7 @@
 #include "api/condition.h"
 #include "api/keys.h"
 #include "api/object.h"
+#include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -13,6 +14,9 @@
     "image `knap image import`."
 #define FIX_START "Check the container's command, and that the image is built for this machine."
 #define FIX_REFERENCE "Create what it names, or take the reference out of the Service."
+#define FIX_WAIT                                                                                 \
+    "Wait: a revision gives way when it is idle or has had its stay. One that has a min-scale, " \
+    "and a plain Deployment or Pod, does not."
 #define FIX_CRASH "Read what it wrote with `knap logs`, correct that, and deploy again."
 
 /* By a prefix of the reason; the first row that fits. */
@@ -197,7 +201,9 @@ static void add_cause(json_t *result, const json_t *chain)
             cause = "Its image's tag is being looked up.";
         else if (!cause && text_eq(reason, "Deploying"))
             cause = "Its pod is starting.";
-        fix = cause ? fix_for(reason) : NULL;
+        fix = text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS) ? FIX_WAIT
+              : cause                                         ? fix_for(reason)
+                                                              : NULL;
         if (text_eq(obj_str(step, "kind"), "Revision") && cause)
             break;
     }

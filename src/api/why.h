@@ -26,7 +26,7 @@ json_t *why_service(const struct why_input *input);
 /* For one Revision: {name, percent, pods, readyPods, count, stop, settings}. `count` says why it
  * has that many pods, and `stop`, if it has any, when the last one goes. `settings` are those that
  * decide this: {name, value, source}. If it scales to zero, `idleSeconds` is the time from the last
- * request to that. */
+ * request to that. `wait` names who holds what a pod waits for, and `nap` a pod that naps. */
 json_t *why_scale(const struct why_input *input, const json_t *revision);
 
 /* The first of input->objects of that kind and name, or NULL. */

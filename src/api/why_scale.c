@@ -3,7 +3,9 @@
  * it asks for, and the time of the last request only once the revision is inactive. */
 #include "api/condition.h"
 #include "api/keys.h"
+#include "api/napping.h"
 #include "api/object.h"
+#include "api/pod_message.h"
 #include "api/scaling.h"
 #include "api/why.h"
 #include "base/alloc.h"
@@ -118,7 +120,7 @@ static void explain_count(const struct subject *s)
         say(s, "count", "No Route sends it traffic.");
     } else if (is_inactive(s)) {
         say(s, "count", "It became idle %s ago.%s", duration_format_age(MAX(idle_ms, 0)).text,
-            s->pods ? "" : " The next request starts a pod.");
+            s->pods || obj_get(s->result, "nap") ? "" : " The next request starts a pod.");
     } else if (!condition_is_true(s->autoscaler, "ScaleTargetInitialized") &&
                s->desired <= scaling->initial_scale && least <= scaling->initial_scale) {
         say(s, "count", "A new revision starts with %d, to show that it works.",
@@ -194,15 +196,36 @@ static void explain_stop(const struct subject *s)
         int64_t left_ms =
             condition_since_ms(s->autoscaler, "Active") + linger_ms - s->input->now_ms;
         obj_set(s->result, "idleSeconds", json_integer((inactive_ms + linger_ms) / 1000));
+        struct napping napping;
+        napping_parse(obj_annotations(s->revision), &napping, NULL);
+        const char *verb = napping_enabled(&napping) && s->routed ? "nap" : "stop";
         if (!is_inactive(s))
-            say(s, "stop", "The last pod stops %s after the last request.",
+            say(s, "stop", "The last pod %ss %s after the last request.", verb,
                 duration_format(inactive_ms + linger_ms).text);
         else if (left_ms >= 1000)
-            say(s, "stop", "The last pod stops in %s, unless a request comes.",
+            say(s, "stop", "The last pod %ss in %s, unless a request comes.", verb,
                 duration_format(left_ms / 1000 * 1000).text);
         else
-            say(s, "stop", "The last pod is about to stop.");
+            say(s, "stop", "The last pod is about to %s.", verb);
     }
+}
+
+static void explain_pod(const struct subject *s, const json_t *pod)
+{
+    const char *type = condition_is_false(pod, "PodScheduled") ? "PodScheduled" : CONDITION_READY;
+    const char *message = condition_message(pod, type);
+    struct napping napping;
+    napping_parse(obj_annotations(s->revision), &napping, NULL);
+    if (text_has_suffix(message, POD_MESSAGE_AWAITS_PODS))
+        say(s, "wait", "A pod waits for room: %s", message);
+    else if (text_eq(condition_reason(pod, type), REASON_NAPPING))
+        say(s, "nap", "Pod %s naps, for at most %s. %s", obj_name(pod),
+            duration_format(napping.limit_ms).text, message);
+}
+
+static bool is_napping(const json_t *pod)
+{
+    return text_eq(obj_str(pod, "status.reason"), REASON_NAPPING);
 }
 
 json_t *why_scale(const struct why_input *input, const json_t *revision)
@@ -219,7 +242,7 @@ json_t *why_scale(const struct why_input *input, const json_t *revision)
                   obj_int(revision, "spec.containerConcurrency", 0), &s.scaling, NULL);
     json_auto_t *pods = why_pods(input, revision);
     obj_each(pod, pods) {
-        s.pods += !text_eq(obj_str(pod, "status.phase"), "Failed");
+        s.pods += !text_eq(obj_str(pod, "status.phase"), "Failed") && !is_napping(pod);
         s.ready += condition_is_true(pod, CONDITION_READY);
     }
     json_int_t percent = 0;
@@ -229,6 +252,8 @@ json_t *why_scale(const struct why_input *input, const json_t *revision)
     s.result = json_pack("{s:s, s:I, s:i, s:i, s:[]}", "name", obj_name(revision), "percent",
                          percent, "pods", s.pods, "readyPods", s.ready, "settings");
 
+    obj_each(pod, pods)
+        explain_pod(&s, pod);
     if (!autoscaler) {
         say(&s, "count", "It has not come as far as starting pods.");
     } else if (s.scaling.class == SCALING_FOREIGN) {

@@ -263,7 +263,15 @@ bool command_serve(int argc, char **argv, struct err *err)
     if (options.metrics.fd >= 0)
         listeners[count++] = options.metrics.fd;
     options.keeper = keeper_start(
-        &(struct keeper_options){flags.data_dir, flags.pod_cidr, listeners, count}, err);
+        &(struct keeper_options){
+            .data_dir = flags.data_dir,
+            .pod_cidr = flags.pod_cidr,
+            .listeners = listeners,
+            .listener_count = count,
+            .cdi_dirs = flags.cdi_dirs.items,
+            .cdi_dir_count = flags.cdi_dirs.count,
+        },
+        err);
     if (!options.keeper)
         return false;
     raise_descriptor_limit();

@@ -15,7 +15,12 @@ struct node {
     struct network *network;
     struct mailbox *mailbox;
     struct address_text bridge_ip;
-    struct controller *machine, *self, *deployments, *pods, *claims, *services;
+    struct controller *machine, *self, *deployments, *pods, *claims, *volumes, *services;
+
+    json_t *devices;       /* the keeper's inventory */
+    json_t *device_report; /* the engine's latest */
+    void (*on_yield)(void *arg, const char *ns, const char *revision, int32_t pods);
+    void *yield_arg;
 
     struct map plan_parts; /* what plans share, by what it is made from */
     struct map linked;     /* "ns/name" → the controller of an object that uses service links */
@@ -54,6 +59,8 @@ json_t *planner_build(struct pass *pass, const json_t *owner, json_t **refusal);
 void planner_forget(struct pass *pass);
 void planner_on_node_change(struct controller *controller, void *context,
                             const struct cluster_change *change);
+void planner_on_autoscaler_change(struct controller *controller, void *context,
+                                  const struct cluster_change *change);
 void planner_on_links_change(struct node *node, const char *ns);
 void planner_fini(struct node *node);
 
@@ -73,6 +80,15 @@ const char *pods_choose_container(const json_t *pod, const char *asked, struct e
 /* claims.c */
 extern const struct controller_type claim_controller;
 void claims_on_removed(void *arg, const char *ns, const char *name, const char *failure);
+
+/* volumes.c: PersistentVolumes. `volume` may be NULL. */
+extern const struct controller_type volume_controller;
+json_t *volume_host_path(const json_t *volume); /* new, or NULL if it is no folder of the host */
+bool volume_is_bound_to(const json_t *volume, const json_t *claim);
+/* The error completes "The volume …". */
+bool volume_suits(const json_t *volume, const json_t *claim, struct err *err);
+/* The smallest one that a claim without a volumeName asks for. New, or NULL. */
+json_t *volume_find(struct cluster *cluster, const json_t *claim);
 
 /* services.c: core Services. */
 extern const struct controller_type core_service_controller;

@@ -59,12 +59,11 @@ static void gone(struct pass *pass)
     planner_forget(pass);
 }
 
-/* One of upstream's own gets no pod. It counts as available if knap does its work, since install
- * scripts wait for that. */
+/* One of upstream's own gets no pod. It counts as available, since knap does its work and
+ * install scripts wait for that. */
 static void stand_in(json_t *deployment, enum upstream_part part, int64_t now_ms)
 {
-    bool built_in = part == UPSTREAM_SERVING;
-    int64_t replicas = built_in ? obj_int(deployment, "spec.replicas", 1) : 0;
+    int64_t replicas = obj_int(deployment, "spec.replicas", 1);
     json_t *status = obj_ensure(deployment, "status");
     obj_set(status, "observedGeneration", json_integer(obj_generation(deployment)));
     obj_set(status, "unavailableReplicas", NULL);
@@ -73,8 +72,8 @@ static void stand_in(json_t *deployment, enum upstream_part part, int64_t now_ms
     for (size_t i = 0; i < countof(counts); i++)
         obj_set(status, counts[i], json_integer(replicas));
     condition_remove(deployment, "Progressing");
-    condition_put(deployment, "Available", built_in ? CONDITION_TRUE : CONDITION_FALSE,
-                  built_in ? REASON_BUILT_IN : REASON_NO_EVENTING, upstream_notice(part), now_ms);
+    condition_put(deployment, "Available", CONDITION_TRUE, REASON_BUILT_IN, upstream_notice(part),
+                  now_ms);
 }
 
 /* helm 3 and `kubectl describe` judge a Deployment by the ReplicaSet of its template, so one is
@@ -139,5 +138,6 @@ const struct controller_type deployment_controller = {
     .gone = gone,
     .resync_on_config = true,
     .watches = CONTROLLER_WATCHES({KIND_POD, .map = on_pod_change},
+                                  {KIND_POD_AUTOSCALER, .map = planner_on_autoscaler_change},
                                   {KIND_NODE, .map = planner_on_node_change}),
 };

@@ -5,12 +5,16 @@
 #include <sys/utsname.h>
 
 #include "api/condition.h"
+#include "api/keys.h"
 #include "api/names.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "node/control.h"
 #include "node/keeper/keeper.h"
+
+/* Remembers which labels knap has set, so that it can tell them from the user's. */
+#define ANNOTATION_DEVICE_LABELS PREFIX_KNAP "device-labels"
 
 static const char *go_architecture(const char *machine)
 {
@@ -38,10 +42,54 @@ static json_t *capacity_of(const struct keeper_info *host)
                      json_sprintf("%d", pod_capacity(host)));
 }
 
+static json_t *count_of(const json_t *devices, const char *resource)
+{
+    int count = 0;
+    obj_each(device, devices)
+        count += text_eq(obj_str(device, "resource"), resource);
+    return json_sprintf("%d", count);
+}
+
+/* Takes `value`, which may be NULL. */
+static void add_device_label(json_t *labels, const char *resource, const char *what, json_t *value)
+{
+    scoped(free_drop) char *key = xasprintf("%s.%s", resource, what);
+    if (value && !name_fault_qualified(key) && !json_object_get(labels, key))
+        json_object_set(labels, key, value);
+    json_decref(value);
+}
+
+/* As NVIDIA's feature discovery names them. A value that the user has set stays. */
+static void label_devices(json_t *object, const json_t *devices)
+{
+    scoped(err_fini) struct err absent = {0};
+    json_auto_t *before =
+        obj_parse(slice_of(obj_annotation(object, ANNOTATION_DEVICE_LABELS)), &absent);
+    obj_each_key(key, before)
+        if (obj_equal(json_object_get(before, key), json_object_get(obj_labels(object), key)))
+            obj_set_label(object, key, NULL);
+
+    json_auto_t *labels = json_object();
+    obj_each(device, devices) {
+        const char *resource = obj_str(device, "resource");
+        add_device_label(labels, resource, "present", json_string("true"));
+        add_device_label(labels, resource, "count", count_of(devices, resource));
+        add_device_label(labels, resource, "product", json_incref(obj_get(device, "product")));
+    }
+    obj_each_key(key, labels)
+        if (!obj_label(object, key))
+            obj_set_label(object, key, json_string_value(json_object_get(labels, key)));
+    scoped(free_drop) char *record = json_object_size(labels) ? obj_dump(labels) : NULL;
+    obj_set_annotation(object, ANNOTATION_DEVICE_LABELS, record);
+}
+
 static void describe(json_t *object, const struct node *node, const struct utsname *system)
 {
     const struct keeper_info *host = keeper_info(node->keeper);
     json_t *capacity = capacity_of(host);
+    obj_each(device, node->devices)
+        json_object_set_new(capacity, obj_str(device, "resource"),
+                            count_of(node->devices, obj_str(device, "resource")));
     obj_set(object, "status.allocatable", json_deep_copy(capacity));
     obj_set(object, "status.capacity", capacity);
     obj_set(object, "status.addresses",
@@ -75,6 +123,7 @@ bool machine_ensure(struct node *node, struct err *err)
     obj_set_label(object, "kubernetes.io/arch", go_architecture(system.machine));
     obj_set_label(object, "kubernetes.io/hostname",
                   name_fault_label_value(system.nodename) ? NODE_NAME : system.nodename);
+    label_devices(object, node->devices);
 
     json_auto_t *stored =
         (exists ? cluster_update : cluster_create)(node->cluster, KIND_NODE, object, NULL, err);

@@ -1,6 +1,8 @@
 /* The node's share of the control loop. Objects become plans (planner.c), which the engine runs
  * (engine/); its reports become objects again (pods.c). Core Services feed the network (net/). */
 #include "base/alloc.h"
+#include "base/json.h"
+#include "base/log.h"
 #include "node/control.h"
 #include "node/keeper/keeper.h"
 #include "node/net/network.h"
@@ -19,6 +21,31 @@ static void on_stopped(void *arg)
         node->on_stopped(node->stopped_arg);
 }
 
+static void on_yield(void *arg, const char *ns, const char *revision, int pods)
+{
+    struct node *node = arg;
+    if (!node->stopping)
+        node->on_yield(node->yield_arg, ns, revision, pods);
+}
+
+static void on_devices(void *arg, json_t *report)
+{
+    struct node *node = arg;
+    if (node->closing)
+        return;
+    json_decref(node->device_report);
+    node->device_report = json_incref(report);
+}
+
+static json_t *read_inventory(const struct keeper_info *host)
+{
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *inventory = obj_parse(slice_of(host->inventory), &err);
+    obj_each(warning, obj_get(inventory, "warnings"))
+        log_warn("node", "%s", json_string_value(warning));
+    return json_incref(obj_get(inventory, "devices"));
+}
+
 struct node *node_new(struct cluster *cluster, const struct node_options *options, struct err *err)
 {
     const struct keeper_info *host = keeper_info(options->keeper);
@@ -29,6 +56,9 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .mailbox = mailbox_new(cluster_loop(cluster)),
         .bridge_ip = address_format_ip(&host->bridge),
         .pod_summaries = json_object(),
+        .devices = read_inventory(host),
+        .on_yield = options->on_yield,
+        .yield_arg = options->arg,
     };
     list_init(&node->remains);
     list_init(&node->log_readers);
@@ -39,11 +69,14 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .on_unknown_wake = on_unknown_wake,
         .on_claim_removed = claims_on_removed,
         .on_listening = services_on_listening,
+        .on_yield = on_yield,
+        .on_devices = on_devices,
         .on_stopped = on_stopped,
         .arg = node,
     };
     if (!machine_ensure(node, err) || !(node->network = network_new(host, err)) ||
-        !services_begin(node, err) || !(node->engine = engine_new(options, &events, err))) {
+        !services_begin(node, err) ||
+        !(node->engine = engine_new(options, node->devices, &events, err))) {
         node_free(node);
         return NULL;
     }
@@ -51,6 +84,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     node->machine = controller_new(cluster, &machine_controller, node);
     node->self = controller_new(cluster, &self_controller, node);
     node->claims = controller_new(cluster, &claim_controller, node);
+    node->volumes = controller_new(cluster, &volume_controller, node);
     node->services = controller_new(cluster, &core_service_controller, node);
     node->deployments = controller_new(cluster, &deployment_controller, node);
     node->pods = controller_new(cluster, &pod_controller, node);
@@ -64,6 +98,7 @@ static void stop_controllers(struct node *node)
     controller_free(take(node->machine));
     controller_free(take(node->self));
     controller_free(take(node->claims));
+    controller_free(take(node->volumes));
     controller_free(take(node->services));
     controller_free(take(node->deployments));
     controller_free(take(node->pods));
@@ -90,6 +125,8 @@ void node_free(struct node *node)
     network_free(node->network);
     map_fini(&node->removed_claims);
     json_decref(node->pod_summaries);
+    json_decref(node->devices);
+    json_decref(node->device_report);
     /* The engine's last messages still name the node, and find it closing. */
     mailbox_post(node->mailbox, free, node);
     mailbox_close(node->mailbox);
@@ -103,6 +140,11 @@ void node_wake(struct node *node, const char *ns, const char *deployment)
 void node_reconsider(struct node *node)
 {
     engine_reconsider(node->engine);
+}
+
+json_t *node_report_devices(struct node *node)
+{
+    return json_deep_copy(node->device_report) ?: json_array();
 }
 
 void node_prune_layers(struct node *node)

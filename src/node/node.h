@@ -18,6 +18,11 @@ struct image_store;
 struct keeper;
 struct node;
 
+struct node_pod_use {
+    uint32_t load;
+    int64_t last_end_ms;
+};
+
 /* How the pods of Knative revisions reach the gateway. Called on the engine's thread; they must not
  * block. Each has the contract of the gateway_pod_ function of the same name. */
 struct node_hooks {
@@ -28,6 +33,9 @@ struct node_hooks {
     uint32_t (*load)(void *arg, const char *ns, const char *revision, const char *pod);
     void (*failed)(void *arg, const char *ns, const char *revision, const char *reason,
                    const char *message);
+    struct node_pod_use (*watch)(void *arg, const char *ns, const char *revision, const char *pod);
+    /* The arrival of the oldest request that waits, in monotonic milliseconds; 0 if none does. */
+    int64_t (*waiting_since)(void *arg, const char *ns, const char *revision);
     void *arg;
 };
 
@@ -35,6 +43,9 @@ struct node_options {
     struct keeper *keeper;
     struct image_store *images;
     struct node_hooks hooks;
+    /* On the control loop: a pod of the revision gave way to another's, and `pods` are left. */
+    void (*on_yield)(void *arg, const char *ns, const char *revision, int32_t pods);
+    void *arg;
 };
 
 struct node *node_new(struct cluster *cluster, const struct node_options *options, struct err *err);
@@ -54,6 +65,17 @@ void node_reconsider(struct node *node);
 
 /* Frees the unpacked layers of images that have been removed. This also happens at each start. */
 void node_prune_layers(struct node *node);
+
+/* A new array that says who has each device and who waits for it, some 40 ms behind:
+ *
+ *     resource, name, product   "nvidia.com/gpu", "nvidia.com/gpu=0"; the last only if it is known
+ *     holder                    absent if it is free
+ *     sleepers                  pods that have lent it out for a nap, and will want it back
+ *     waiting                   pods that wait for it, or for any of its resource
+ *
+ * Each pod is {namespace, pod, revision, since}, without `revision` if it has none. The holder also
+ * has a `state`: starting, serving, leaving or napping. */
+json_t *node_report_devices(struct node *node);
 
 struct node_usage {
     int64_t cpu_us;       /* a running total */

@@ -1,8 +1,10 @@
 /* Gathers what a Deployment or a bare Pod refers to into a plan (spec/plan.h), so that starting a
  * pod needs no object. */
+#include "api/condition.h"
 #include "api/config.h"
 #include "api/keys.h"
 #include "api/object.h"
+#include "api/scaling.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "node/control.h"
@@ -72,8 +74,15 @@ static void add_claim(struct planner *planner, const char *name)
 {
     json_auto_t *claim =
         pass_get(planner->pass, KIND_PERSISTENT_VOLUME_CLAIM, planner->pass->ns, name);
-    if (text_eq(obj_str(claim, "status.phase"), "Bound") && !obj_deleting(claim))
-        json_object_set_new(obj_ensure(planner->own, "claims"), name, json_string(obj_uid(claim)));
+    if (!text_eq(obj_str(claim, "status.phase"), "Bound") || obj_deleting(claim))
+        return;
+    const char *volume_name = obj_str(claim, "spec.volumeName");
+    json_auto_t *volume = text_empty(volume_name)
+                              ? NULL
+                              : pass_get(planner->pass, KIND_PERSISTENT_VOLUME, NULL, volume_name);
+    if (text_empty(volume_name) || volume_is_bound_to(volume, claim))
+        json_object_set_new(obj_ensure(planner->own, "claims"), name,
+                            volume ? volume_host_path(volume) : json_string(obj_uid(claim)));
 }
 
 static void add_references(struct planner *planner, const json_t *spec)
@@ -168,9 +177,63 @@ static void add_machine(struct planner *planner)
 {
     const struct config_deployment *config = &planner->pass->config->deployment;
     json_auto_t *object = cluster_get(planner->pass->cluster, KIND_NODE, NULL, NODE_NAME);
-    add_shared(planner, "machine",
-               json_pack("{s:o, s:{s:s, s:s}}", "node", node_facts(object), "registries",
-                         "insecure", config->insecure_registries, "ca", config->registry_ca));
+    const struct config_autoscaler *sharing = &planner->pass->config->autoscaler;
+    /* clang-format off */
+    add_shared(planner, "machine", json_pack("{s:o, s:{s:s, s:s}, s:{s:I, s:I}}",
+        "node", node_facts(object),
+        "registries", "insecure", config->insecure_registries, "ca", config->registry_ca,
+        "sharing", "leastStay", (json_int_t)sharing->least_stay_ms,
+                   "longestWait", (json_int_t)sharing->longest_wait_ms));
+    /* clang-format on */
+}
+
+static bool is_unreachable(const json_t *autoscaler)
+{
+    return text_eq(obj_str(autoscaler, "spec.reachability"), "Unreachable");
+}
+
+static bool is_initialized(const json_t *autoscaler)
+{
+    return condition_is_true(autoscaler, "ScaleTargetInitialized");
+}
+
+void planner_on_autoscaler_change(struct controller *controller, void *context,
+                                  const struct cluster_change *change)
+{
+    (void)context;
+    const json_t *was = change->before, *is = change->after;
+    const char *deployment = obj_str(is, "spec.scaleTargetRef.name");
+    if (deployment && (!was || is_unreachable(was) != is_unreachable(is) ||
+                       is_initialized(was) != is_initialized(is) ||
+                       !obj_equal(obj_annotations(was), obj_annotations(is))))
+        controller_enqueue(controller, change->ns, deployment);
+}
+
+/* What a revision's pods may insist on when room is short. Its PodAutoscaler comes a moment after
+ * its Deployment. Only what is unusual is said, since every sleeping revision keeps its plan. */
+static void add_share(struct planner *planner, const json_t *deployment, const char *revision)
+{
+    struct pass *pass = planner->pass;
+    json_auto_t *autoscaler = cluster_get(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, revision);
+    struct scaling scaling;
+    scaling_parse(pass->config, obj_annotations(autoscaler), 0, &scaling, NULL);
+    bool on_trial = !is_initialized(autoscaler) && scaling.class != SCALING_FOREIGN;
+    int64_t floor = MAX(scaling.min_scale, scaling.class == SCALING_HPA || !scaling.scale_to_zero);
+    if (!autoscaler || scaling.class == SCALING_FOREIGN)
+        floor = obj_int(deployment, "spec.replicas", 1);
+    else if (on_trial)
+        floor = MAX(floor, scaling.initial_scale);
+
+    json_t *own = planner->own;
+    int64_t deadline_s = obj_int(deployment, "spec.progressDeadlineSeconds", PLAN_USUAL_DEADLINE_S);
+    if (deadline_s != PLAN_USUAL_DEADLINE_S)
+        obj_set(own, "share.deadline", json_integer(deadline_s));
+    if (on_trial)
+        obj_set(own, "share.onTrial", json_true());
+    if (is_unreachable(autoscaler))
+        obj_set(own, "share.unreachable", json_true());
+    else if (floor)
+        obj_set(own, "share.floor", json_integer(floor));
 }
 
 static json_t *own_part(const json_t *owner, bool bare)
@@ -223,6 +286,8 @@ json_t *planner_build(struct pass *pass, const json_t *owner, json_t **refusal)
     add_references(&planner, plan_spec(own));
     add_links(&planner, plan_spec(own));
     add_machine(&planner);
+    if (obj_str(own, "revision"))
+        add_share(&planner, owner, obj_str(own, "revision"));
     json_array_append_new(planner.packed, plan_pack_part(own));
     map_fini(&planner.seen);
     return planner.packed;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/condition.h"
+#include "api/napping.h"
 #include "api/object.h"
 #include "api/pod_message.h"
 #include "base/alloc.h"
@@ -78,21 +79,28 @@ static void offer_containers(struct pod_fault *fault, const json_t *containers,
 struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable)
 {
     struct pod_fault fault = {0};
-    if (obj_deleting(pod) || condition_is_true(pod, CONDITION_READY))
+    /* One that has left service in good health may still remember an earlier crash. */
+    static const char *const excused[] = {REASON_NAPPING, "GivingWay", "Waking", NULL};
+    if (obj_deleting(pod) || condition_is_true(pod, CONDITION_READY) ||
+        text_in(condition_reason(pod, CONDITION_READY), excused))
         return fault;
 
+    const char *message = condition_message(pod, CONDITION_READY);
+    if (text_has_suffix(message, POD_MESSAGE_AWAITS_PODS)) { /* to wake from a nap */
+        offer(&fault, POD_FAULT_PASSING, "Unschedulable", "%s", message);
+        return fault;
+    }
     if (condition_is_false(pod, "PodScheduled")) {
-        const char *message = condition_message(pod, "PodScheduled");
-        bool passing = always_schedulable || text_has_suffix(message, POD_MESSAGE_AWAITS_PODS);
+        const char *cause = condition_message(pod, "PodScheduled");
+        bool passing = always_schedulable || text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS);
         offer(&fault, passing ? POD_FAULT_PASSING : POD_FAULT_RESOURCES,
-              condition_reason(pod, "PodScheduled"), "%s", message);
+              condition_reason(pod, "PodScheduled"), "%s", cause);
     }
     offer_containers(&fault, obj_get(pod, "spec.initContainers"),
                      obj_get(pod, "status.initContainerStatuses"), true);
     offer_containers(&fault, obj_get(pod, "spec.containers"),
                      obj_get(pod, "status.containerStatuses"), false);
 
-    const char *message = condition_message(pod, CONDITION_READY);
     if (text_eq(condition_reason(pod, CONDITION_READY), "PortMismatch"))
         offer(&fault, POD_FAULT_CONTAINER, "PortMismatch", "%s", message);
     else if (strcasestr(message, "probe"))

@@ -123,7 +123,7 @@ def test_a_shortage_passes_with_no_edit(own_knap):
     ns = own_knap().namespace()
     cpus = ns.list("nodes")[0]["status"]["allocatable"]["cpu"]
     whole_machine = {"resources": {"requests": {"cpu": cpus}}}
-    ns.deploy("first", container=whole_machine)
+    ns.deploy("first", container=whole_machine, scaling={"min-scale": 1})
     ns.create(with_deadline(service("second", container=whole_machine), "2s"))
     waiting = ns.wait("rev", "second-00001", "Unknown", reason="Unschedulable")
     assert "Insufficient cpu" in condition(waiting)["message"]

@@ -19,8 +19,10 @@ static void print_revision(const json_t *revision)
     if (ready != pods)
         printf(" (%lld ready)", ready);
     printf(".\n  %s\n", obj_str(revision, "count"));
-    if (obj_str(revision, "stop"))
-        printf("  %s\n", obj_str(revision, "stop"));
+    static const char *const notes[] = {"wait", "nap", "stop"};
+    for (size_t i = 0; i < countof(notes); i++)
+        if (obj_str(revision, notes[i]))
+            printf("  %s\n", obj_str(revision, notes[i]));
     obj_each(setting, obj_get(revision, "settings"))
         printf("    %s: %s (%s)\n", obj_str(setting, "name"), obj_str(setting, "value"),
                obj_str(setting, "source"));

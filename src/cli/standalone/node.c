@@ -1,6 +1,10 @@
 #include "node/node.h"
+#include "api/keys.h"
+#include "autoscale/autoscale.h"
 #include "cli/standalone/parts.h"
 #include "gateway/gateway.h"
+#include "http/resolver.h"
+#include "node/keeper/keeper.h"
 
 static void on_pod_ready(void *gateway, const char *ns, const char *revision, const char *pod,
                          const union address *address)
@@ -25,14 +29,44 @@ static void on_pod_failed(void *gateway, const char *ns, const char *revision, c
     gateway_pod_failed(gateway, ns, revision, reason, message);
 }
 
+static struct node_pod_use watch_pod(void *gateway, const char *ns, const char *revision,
+                                     const char *pod)
+{
+    struct gateway_pod_use use = gateway_pod_watch(gateway, ns, revision, pod);
+    return (struct node_pod_use){.load = use.load, .last_end_ms = use.last_end_ms};
+}
+
+static int64_t read_waiting_since(void *gateway, const char *ns, const char *revision)
+{
+    return gateway_read_demand(gateway, ns, revision).waiting_since_ms;
+}
+
+static void on_yield(void *arg, const char *ns, const char *revision, int32_t pods)
+{
+    struct standalone *s = arg;
+    if (s->autoscale)
+        autoscale_yield(s->autoscale, ns, revision, pods);
+}
+
 bool standalone_start_node(struct standalone *s, const struct standalone_options *options,
                            struct err *err)
 {
     const struct node_options node = {
         .keeper = options->keeper,
         .images = s->images,
-        .hooks = {on_pod_ready, on_pod_retire, read_pod_load, on_pod_failed, s->gateway},
+        .hooks = {.ready = on_pod_ready,
+                  .retire = on_pod_retire,
+                  .load = read_pod_load,
+                  .failed = on_pod_failed,
+                  .watch = watch_pod,
+                  .waiting_since = read_waiting_since,
+                  .arg = s->gateway},
+        .on_yield = on_yield,
+        .arg = s,
     };
+    union address dns = keeper_info(options->keeper)->bridge;
+    dns.v4.sin_port = htons(53);
+    resolver_use_cluster(&dns, CLUSTER_DOMAIN);
     s->node = node_new(s->cluster, &node, err);
     return s->node;
 }

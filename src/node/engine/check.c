@@ -24,6 +24,7 @@ struct check {
     check_done_fn *done;
     void *arg;
     union address address;
+    bool strict; /* a redirect is no success */
 
     /* When it is due, the check ends with this outcome: a timeout, unless one was known at once. */
     struct delay *deadline;
@@ -135,13 +136,17 @@ static void on_http_error(void *arg, const struct http_failure *failure)
 /* The body is read to its end, up to a bound, so that the app sees no broken connection. */
 static void on_http_answer(void *arg, struct http_stream *stream, const struct http_body *body)
 {
+    struct check *check = arg;
     const struct http_head *head = http_stream_head(stream);
     if (!head)
-        on_http_error(arg, body->failure);
-    else if (head->status >= 200 && head->status < 400)
-        finish(arg, PROBE_PASSED, NULL);
+        on_http_error(check, body->failure);
+    else if (head->status >= 200 && head->status < (check->strict ? 300 : 400))
+        finish(check, PROBE_PASSED, NULL);
+    else if (check->strict)
+        finish(check, PROBE_FAILED, xasprintf("the answer was %d", head->status));
     else
-        finish(arg, PROBE_FAILED, xasprintf("HTTP probe failed with statuscode: %d", head->status));
+        finish(check, PROBE_FAILED,
+               xasprintf("HTTP probe failed with statuscode: %d", head->status));
 }
 
 static void send_request(struct check *check, struct http_pool_options options,
@@ -184,11 +189,16 @@ static void start_http(struct check *check, const json_t *get)
 
     scoped(buf_fini) struct buf target = {0};
     add_target(&target, obj_str(get, "path"));
-    struct http_head head = {.method = SLICE("GET"), .target = buf_slice(&target)};
+    struct slice body = slice_of(obj_str(get, "body"));
+    check->strict = obj_str(get, "method") != NULL;
+    struct http_head head = {.method = slice_of(obj_str(get, "method") ?: "GET"),
+                             .target = buf_slice(&target),
+                             .sized = body.len > 0,
+                             .length = body.len};
 
     const json_t *headers = obj_get(get, "httpHeaders");
     scoped(free_drop) struct http_field *fields =
-        xcalloc(json_array_size(headers) + 2, sizeof *fields);
+        xcalloc(json_array_size(headers) + 3, sizeof *fields);
     size_t count = 0;
     obj_each(header, headers) {
         struct http_field field = {slice_of(obj_str(header, "name")),
@@ -200,12 +210,18 @@ static void start_http(struct check *check, const json_t *get)
     }
     add_default(fields, &count, SLICE("User-Agent"), SLICE(USER_AGENT));
     add_default(fields, &count, SLICE("Accept"), SLICE("*/*"));
+    if (body.len)
+        add_default(fields, &count, SLICE("Content-Type"), SLICE("application/json"));
     head.fields = (struct http_fields){fields, count};
 
     struct http_pool_options options = {.protocol = secure ? HTTP_PROTOCOL_ALPN : HTTP_PROTOCOL_1,
                                         .tls = secure ? checker->tls : NULL};
-    send_request(check, options, &head, true);
+    send_request(check, options, &head, !body.len);
     http_stream_collect(check->stream, BODY_MAX, on_http_answer, check);
+    if (body.len) {
+        http_stream_send(check->stream, body);
+        http_stream_end(check->stream, (struct http_fields){0});
+    }
 }
 
 static void on_grpc_answer(void *arg, struct http_stream *stream, const struct http_body *body)

@@ -1,5 +1,5 @@
 /* check.h: one attempt of a probe, or one run of a lifecycle hook: tcpSocket, httpGet, grpc, exec
- * or sleep. */
+ * or sleep. An httpGet that knap makes up itself may also have a `method` and a JSON `body`. */
 #pragma once
 
 #include "node/keeper/keeper.h"

@@ -9,6 +9,7 @@
 #include "node/log/tail.h"
 #include "node/spec/env.h"
 #include "node/spec/launch.h"
+#include "node/spec/schedule.h"
 
 enum {
     BACKOFF_FIRST_MS = 1000,
@@ -67,6 +68,11 @@ static void launch(struct container *container, const struct image *image)
         delay_start(container->timer, backoff_ms(++container->setbacks));
         return;
     }
+    scoped(strings_fini) struct strings devices = {0};
+    json_auto_t *names = schedule_container_devices(plan_spec(pod->plan),
+                                                    container - pod->containers, pod->room.devices);
+    strings_add_array(&devices, names);
+    request.spec.devices = strings_list(&devices);
     request.spec.run = container->runs++;
     keeper_container_start(pod->sandbox, &request.spec);
 
@@ -90,6 +96,7 @@ static void on_pulled(struct pull_wait *wait, const struct image *image, const s
 {
     struct container *container = container_of(wait, struct container, pull);
     if (image) {
+        timing_mark(container->pod, TIMING_PULL);
         report_event(container->pod, "Normal", "Pulled", "Image \"%s\" is ready", image->pinned);
         launch(container, image);
     } else {
@@ -141,6 +148,7 @@ void container_on_started(struct container *container)
 {
     container->state = CONTAINER_RUNNING;
     container->started_ns = clock_mono_ns();
+    timing_mark(container->pod, TIMING_CONTAINER);
     health_hurry(container);
 }
 

@@ -12,6 +12,7 @@ struct drain_door {
 struct ticket {
     struct drain_door *door;
     char uid[UUID_SIZE];
+    unsigned number; /* an earlier drain may have been taken back */
 };
 
 struct drain_door *drain_door_new(struct engine *engine)
@@ -44,7 +45,7 @@ static void redeem(void *arg)
     unlock_and_unref(ticket->door);
 
     struct pod *pod = engine ? map_get(&engine->pods, ticket->uid) : NULL;
-    if (pod)
+    if (pod && pod->draining && pod->drains == ticket->number)
         pod_drained(pod);
 }
 
@@ -67,6 +68,7 @@ void drain_start(struct pod *pod)
     struct engine *engine = pod->engine;
     struct ticket *ticket = xmalloc(sizeof *ticket);
     ticket->door = engine->door;
+    ticket->number = ++pod->drains;
     memcpy(ticket->uid, pod->uid, sizeof ticket->uid);
     pthread_mutex_lock(&engine->door->lock);
     engine->door->references++;

@@ -91,8 +91,7 @@ void engine_wake(struct engine *engine, const char *ns, const char *deployment)
 
 static void handle_reconsider(struct message *m)
 {
-    m->engine->room_changed = true;
-    delay_start(m->engine->pass_timer, 0);
+    arbiter_reconsider(m->engine);
 }
 
 /* The pass that follows sets the flag again, so a flood of calls makes one message. */
@@ -206,6 +205,30 @@ void engine_post_report(struct engine *engine, json_t *report)
     answer(engine, (struct message){.handle = tell_report, .json = report});
 }
 
+static void tell_yield(struct message *m)
+{
+    m->events.on_yield(m->events.arg, m->ns, m->name, m->number);
+}
+
+void engine_post_yield(struct engine *engine, const char *ns, const char *revision, int pods)
+{
+    answer(engine,
+           (struct message){
+               .handle = tell_yield, .ns = xstrdup(ns), .name = xstrdup(revision), .number = pods});
+}
+
+static void tell_devices(struct message *m)
+{
+    m->events.on_devices(m->events.arg, m->json);
+}
+
+void engine_post_devices(struct engine *engine)
+{
+    if (json_array_size(engine->devices))
+        answer(engine,
+               (struct message){.handle = tell_devices, .json = room_describe_devices(engine)});
+}
+
 static void tell_stopped(struct message *m)
 {
     m->events.on_stopped(m->events.arg);
@@ -242,6 +265,8 @@ static void handle_begin(struct message *m)
     engine->door = drain_door_new(engine);
     engine->pass_timer = delay_new(loop, workloads_pass, engine);
     engine->report_timer = delay_new(loop, reports_flush, engine);
+    engine->arbiter_timer = delay_new(loop, arbiter_run, engine);
+    engine_post_devices(engine);
     puller_prune(&engine->puller);
 }
 
@@ -250,11 +275,12 @@ static void engine_release(struct engine *engine)
     token_key_free(engine->token_key);
     json_decref(engine->host_search);
     json_decref(engine->committed);
+    json_decref(engine->devices);
     free(engine);
 }
 
-struct engine *engine_new(const struct node_options *options, const struct engine_events *events,
-                          struct err *err)
+struct engine *engine_new(const struct node_options *options, const json_t *devices,
+                          const struct engine_events *events, struct err *err)
 {
     const struct keeper_info *info = keeper_info(options->keeper);
     scoped(resolv_fini) struct resolv resolv = resolv_read(RESOLV_PATH);
@@ -270,7 +296,9 @@ struct engine *engine_new(const struct node_options *options, const struct engin
         .puller = {.store = options->images, .keeper = options->keeper},
         .log_archive.state_dir = info->state_dir,
         .committed = json_object(),
+        .devices = json_deep_copy(devices),
     };
+    list_init(&engine->line);
     list_init(&engine->touched);
     list_init(&engine->changed);
     list_init(&engine->errands);
@@ -300,6 +328,7 @@ static void end(void *arg)
     checker_fini(&engine->checker);
     delay_free(engine->pass_timer);
     delay_free(engine->report_timer);
+    delay_free(engine->arbiter_timer);
     keeper_detach(engine->keeper);
 }
 

@@ -34,12 +34,15 @@ struct engine_events {
     void (*on_claim_removed)(void *arg, const char *ns, const char *name, const char *failure);
     /* Takes `fd`, which is -1 if `failure` is set. */
     void (*on_listening)(void *arg, const union address *address, int fd, const char *failure);
+    void (*on_yield)(void *arg, const char *ns, const char *revision, int pods);
+    void (*on_devices)(void *arg, json_t *report); /* as node_report_devices gives it */
     void (*on_stopped)(void *arg);
     void *arg;
 };
 
-struct engine *engine_new(const struct node_options *options, const struct engine_events *events,
-                          struct err *err);
+/* `devices` is the keeper's inventory, and is copied. */
+struct engine *engine_new(const struct node_options *options, const json_t *devices,
+                          const struct engine_events *events, struct err *err);
 
 enum workload_kind {
     WORKLOAD_DEPLOYMENT = 'd',

@@ -49,7 +49,11 @@ static void start(void *arg)
     const struct pod *pod = map_get(&exec->engine->pods, exec->uid);
     const struct command_spec spec = {exec->container, strings_list(&exec->args), exec->terminal};
     list_push_back(&exec->engine->execs, &exec->link);
-    if (pod && pod->sandbox) {
+    if (pod && pod->nap.frozen) {
+        err_set(&exec->failure, ERR_CONFLICT,
+                "the pod is frozen: a request to its Service thaws it");
+        answer(exec);
+    } else if (pod && pod->sandbox) {
         keeper_session_start(pod->sandbox, &spec, on_started, exec);
     } else {
         err_set(&exec->failure, ERR_NOT_FOUND, "container %s is not running", exec->container);

@@ -16,6 +16,7 @@ enum {
     NAME_PREFIX_MAX = 58, /* with the suffix, a name fits one DNS label */
     NAME_SUFFIX_SIZE = 5,
     LAST_CHANCE_MS = 2000, /* between SIGTERM and SIGKILL, if the drain took the grace period */
+    HURRIED_GRACE_MS = 5000,
     SHUTDOWN_GRACE_MS = 30 * 1000,
     SHUTDOWN_REVISION_GRACE_MS = 10 * 1000, /* the gateway has drained already */
     KEPT_LOG_LINES = 200,
@@ -44,6 +45,7 @@ void pod_fail(struct pod *pod, const char *reason, const char *fmt, ...)
     pod->failure_reason = xstrdup(reason);
     pod->failure_message = xvasprintf(fmt, args);
     va_end(args);
+    arbiter_wake(pod->engine);
 
     list_foreach(other, &pod->workload->pods, struct pod, link)
         if (!other->stopping && !other->failure_reason && other->stage != POD_UNSCHEDULED)
@@ -61,28 +63,21 @@ static bool set_condition(struct pod *pod, enum pod_condition condition, bool va
     return true;
 }
 
-static void note_room_changed(struct pod *pod)
-{
-    pod->engine->room_changed = true;
-    delay_start(pod->engine->pass_timer, 0);
-}
-
 static bool may_run(struct pod *pod, const json_t *requests, struct err *err)
 {
     struct engine *engine = pod->engine;
-    if (!schedule_suits_node(pod->plan, err) ||
-        !schedule_fits(pod->plan, requests, engine->committed, err))
+    if (!schedule_suits_node(pod->plan, err) || !schedule_fits(pod->plan, requests, err))
         return false;
     json_auto_t *running = json_array();
     map_foreach(entry, &engine->pods) {
         const struct pod *other = entry->value;
-        if (other->requests)
+        if (other->room.holds)
             json_array_append(running, other->plan);
     }
     return schedule_suits_neighbours(pod->plan, running, err);
 }
 
-static void set_unscheduled(struct pod *pod, const char *cause, bool passing)
+void pod_set_unscheduled(struct pod *pod, const char *cause, bool passing)
 {
     scoped(free_drop) char *message =
         xasprintf("%s%s", cause, passing ? POD_MESSAGE_AWAITS_PODS : "");
@@ -102,27 +97,16 @@ static void schedule(struct pod *pod)
     scoped(err_fini) struct err err = {0};
     json_auto_t *requests = schedule_requests(plan_spec(pod->plan));
     const char *refusal = obj_str(pod->plan, "refusal.message");
-    if (refusal) {
-        set_unscheduled(pod, refusal, false);
-    } else if (!may_run(pod, requests, &err)) {
-        set_unscheduled(pod, err.message, err.code == ERR_UNAVAILABLE);
-    } else {
-        schedule_commit(pod->engine->committed, requests, 1);
-        pod->requests = take(requests);
+    if (refusal || !may_run(pod, requests, &err)) {
+        room_leave_line(pod);
+        pod_set_unscheduled(pod, refusal ?: err.message, err.code == ERR_UNAVAILABLE);
+    } else if (room_ask(pod, requests)) {
+        room_take(pod, requests);
         pod->stage = POD_SCHEDULED;
         set_condition(pod, POD_CONDITION_SCHEDULED, true);
+        timing_mark(pod, TIMING_ROOM);
         pod_clear_failure(pod);
-        note_room_changed(pod); /* for pods with an affinity to this one */
     }
-}
-
-static void release_requests(struct pod *pod)
-{
-    if (!pod->requests)
-        return;
-    schedule_commit(pod->engine->committed, pod->requests, -1);
-    json_decref(take(pod->requests));
-    note_room_changed(pod);
 }
 
 static void hold_containers(struct pod *pod, const char *reason, const char *message)
@@ -157,6 +141,7 @@ static void on_created(void *arg, const union address *address, const struct err
         pod->ip = address_format_ip(address);
         pod->identity.ip = pod->ip.text;
         set_condition(pod, POD_CONDITION_SANDBOX, true);
+        timing_mark(pod, TIMING_SANDBOX);
     }
     pod_advance(pod);
 }
@@ -184,8 +169,16 @@ static void on_start_failed(void *arg, const char *name, const struct err *failu
 
 static void on_exited(void *arg, const char *name, const struct keeper_exit *exit)
 {
-    container_on_exited(find_container(arg, name), exit);
-    pod_advance(arg);
+    struct pod *pod = arg;
+    struct container *container = find_container(pod, name);
+    if (pod->nap.stage > NAP_DRAINING && !pod->stopping) { /* it may have no device to restart on */
+        report_event(pod, "Warning", "NapEnded", "Container %s exited during the nap", name);
+        pod_stop(pod);
+    }
+    if (container->role == CONTAINER_INIT)
+        timing_mark(pod, TIMING_INIT);
+    container_on_exited(container, exit);
+    pod_advance(pod);
 }
 
 static struct files_context files_context_of(const struct pod *pod)
@@ -205,6 +198,7 @@ static void create_sandbox(struct pod *pod)
         hold_containers(pod, "CreateContainerConfigError", err.message);
         return;
     }
+    launch.spec.freezable = pod->nap.settings.freeze;
     pod->sandbox = keeper_pod_create(pod->engine->keeper, &launch.spec, &events, pod);
     pod->stage = POD_SANDBOXED;
     if (launch.renew_after_ms)
@@ -256,7 +250,8 @@ static void start_containers(struct pod *pod)
 static void update_readiness(struct pod *pod)
 {
     const struct node_hooks *hooks = &pod->engine->hooks;
-    bool ready = !pod->stopping && pod->identity.ip && pod->conditions[POD_CONDITION_INITIALIZED];
+    bool ready = !pod->stopping && pod->nap.stage == NAP_AWAKE && pod->identity.ip &&
+                 pod->conditions[POD_CONDITION_INITIALIZED];
     pod_each_container(container, pod)
         ready = ready && (container->role == CONTAINER_INIT || health_ready(container));
     if (!set_condition(pod, POD_CONDITION_READY, ready))
@@ -264,18 +259,24 @@ static void update_readiness(struct pod *pod)
 
     union address address;
     if (pod_revision(pod) && ready && address_from_ip(pod->ip.text, pod->serving_port, &address)) {
+        timing_end(pod);
         pod->announced = true;
+        pod->room.since_ms = clock_mono_ms();
+        pod->workload->given_up = false;
         hooks->ready(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name, &address);
     } else if (pod->announced && !pod->stopping) {
         hooks->retire(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name, NULL, NULL);
     }
     workload_touch(pod->workload);
+    arbiter_wake(pod->engine);
 }
 
 /* Sidecars go last. Returns whether nothing runs any more. */
 static bool stop_containers(struct pod *pod)
 {
     int64_t grace_ms = MAX(pod->kill_at_ms - clock_mono_ms(), LAST_CHANCE_MS);
+    if (pod->hurried)
+        grace_ms = MIN(grace_ms, HURRIED_GRACE_MS);
     bool others_run = false, any_runs = false;
     pod_each_container(container, pod) {
         others_run =
@@ -352,7 +353,7 @@ static void on_removed(void *arg, const struct err *failure)
     struct pod *pod = arg;
     struct engine *engine = pod->engine;
     pod->removal = NULL;
-    release_requests(pod);
+    room_release(pod);
     report_now(pod, true);
     workload_touch(pod->workload);
     pod_free(pod);
@@ -391,14 +392,15 @@ static void advance_running(struct pod *pod)
         schedule(pod);
     if (pod->stage == POD_SCHEDULED && !delay_armed(pod->timer))
         create_sandbox(pod);
-    if (pod->stage != POD_SANDBOXED)
+    nap_advance(pod);
+    if (pod->stage != POD_SANDBOXED || nap_is_quiet(pod))
         return;
     if (!pod->finished && (pod->finished = final_phase(pod)))
         pod->kill_at_ms = clock_mono_ms() + pod_grace_ms(pod);
     if (!pod->finished)
         start_containers(pod);
     else if (stop_containers(pod))
-        release_requests(pod); /* the sandbox stays, for its logs */
+        room_release(pod); /* the sandbox stays, for its logs */
 }
 
 void pod_advance(struct pod *pod)
@@ -423,6 +425,16 @@ void pod_drained(struct pod *pod)
 {
     pod->draining = false;
     delay_stop(pod->drain_timer);
+    if (!pod->stopping)
+        nap_on_drained(pod);
+    pod_advance(pod);
+}
+
+void pod_hurry(struct pod *pod)
+{
+    if (!pod->stopping || pod->hurried)
+        return;
+    pod->hurried = true;
     pod_advance(pod);
 }
 
@@ -451,6 +463,9 @@ void pod_stop(struct pod *pod)
     } else {
         pod->stopping = true;
         pod->kill_at_ms = kill_at_ms;
+        nap_abandon(pod);
+        room_leave_line(pod);
+        arbiter_wake(pod->engine);
         pod_each_container(container, pod) {
             bool unwell = container->role == CONTAINER_INIT ? container->state != CONTAINER_DONE
                                                             : !health_ready(container);
@@ -474,6 +489,7 @@ void pod_replan(struct pod *pod, json_t *plan)
         return;
     json_auto_t *before = pod->plan;
     pod->plan = json_incref(plan);
+    nap_read_settings(pod);
     pod_each_container(container, pod) {
         container->spec = spec_container(plan_spec(plan), container - pod->containers);
         container->health.target.container = container->spec;
@@ -525,6 +541,8 @@ void pod_start(struct workload *workload)
     pod->engine = engine;
     pod->workload = workload;
     pod->plan = json_incref(workload->plan);
+    timing_begin(pod);
+    nap_read_settings(pod);
     give_name(pod);
     pod->identity = (struct pod_identity){pod->name, pod->uid, NULL, engine->host_ip.text};
     pod->timer = delay_new(&engine->thread.loop, on_timer, pod);
@@ -542,6 +560,7 @@ void pod_start(struct workload *workload)
         container_init(&pod->containers[i], pod, i);
 
     list_init(&pod->changed);
+    list_init(&pod->room.line);
     list_push_back(&workload->pods, &pod->link);
     map_put(&engine->pods, pod->uid, pod);
     pod_advance(pod);
@@ -552,6 +571,8 @@ void pod_free(struct pod *pod)
     pod_each_container(container, pod)
         container_fini(container);
     ports_fini(pod);
+    nap_fini(pod);
+    room_fini(pod);
     if (pod->removal)
         keeper_cancel(pod->removal);
     delay_free(pod->timer);
@@ -561,7 +582,6 @@ void pod_free(struct pod *pod)
     map_remove(&pod->engine->pods, pod->uid);
     pod_clear_failure(pod);
     json_decref(pod->plan);
-    json_decref(pod->requests);
     json_decref(pod->events);
     json_decref(pod->logs);
     free(pod->unscheduled_message);

@@ -15,12 +15,18 @@ static bool is_running(const struct container *container)
     return container->state == CONTAINER_RUNNING || health_ready(container);
 }
 
+static bool is_napping(const struct pod *pod)
+{
+    return pod->nap.dismissed && !pod->stopping;
+}
+
 static bool is_ready(const struct container *container)
 {
     if (container->role == CONTAINER_INIT)
         return container->state == CONTAINER_DONE && container->ended &&
                !container_failed(container);
-    return health_ready(container) && !container->pod->stopping;
+    return health_ready(container) && !container->pod->stopping &&
+           container->pod->nap.stage == NAP_AWAKE;
 }
 
 static json_t *waiting_state(const struct container *container)
@@ -93,6 +99,18 @@ static void add_conditions(json_t *status, const struct pod *pod)
     if (pod->finished) {
         reason = text_eq(pod->finished, "Failed") ? "PodFailed" : "PodCompleted";
         message = NULL;
+    } else if (is_napping(pod)) {
+        reason = REASON_NAPPING;
+        message = pod->nap.settings.freeze ? "It is frozen until the next request."
+                                           : "It sleeps until the next request.";
+    } else if (pod->room.wants) {
+        reason = "Unschedulable";
+        message = pod->unscheduled_message;
+    } else if (pod->nap.stage != NAP_AWAKE && !pod->stopping) {
+        reason = pod->nap.yielding ? "GivingWay" : "Waking";
+        message = pod->nap.yielding
+                      ? "It finishes its requests, and then makes room for another pod."
+                      : "It is waking from a nap.";
     } else if (pod->ports.mismatch) {
         reason = "PortMismatch";
         message = pod->ports.mismatch;
@@ -145,6 +163,7 @@ static void set_address(json_t *status, const char *field, const char *list, con
 static json_t *pod_status(const struct pod *pod)
 {
     json_t *status = json_pack("{s:s, s:s}", "phase", phase_of(pod), "qosClass", qos_class(pod));
+    obj_set_str(status, "reason", is_napping(pod) ? REASON_NAPPING : NULL);
     if (pod->conditions[POD_CONDITION_SCHEDULED]) {
         obj_set_str(status, "startTime", time_format(pod->start_ms).text);
         set_address(status, "hostIP", "hostIPs", pod->identity.host_ip);
@@ -194,13 +213,17 @@ void report_now(struct pod *pod, bool gone)
     engine_post_report(pod->engine, report);
 }
 
-void report_soon(struct pod *pod)
+void report_devices_soon(struct engine *engine)
 {
-    struct engine *engine = pod->engine;
-    if (list_empty(&pod->changed))
-        list_push_back(&engine->changed, &pod->changed);
     if (!delay_armed(engine->report_timer))
         delay_start(engine->report_timer, GATHER_MS);
+}
+
+void report_soon(struct pod *pod)
+{
+    if (list_empty(&pod->changed))
+        list_push_back(&pod->engine->changed, &pod->changed);
+    report_devices_soon(pod->engine);
 }
 
 void report_event(struct pod *pod, const char *type, const char *reason, const char *fmt, ...)
@@ -222,4 +245,5 @@ void reports_flush(void *arg)
     report_staying(engine);
     list_foreach(pod, &engine->changed, struct pod, changed)
         report_now(pod, false);
+    engine_post_devices(engine);
 }

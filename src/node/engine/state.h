@@ -6,6 +6,7 @@
  * loses an object under its feet. */
 #pragma once
 
+#include "api/napping.h"
 #include "base/delay.h"
 #include "base/loop_thread.h"
 #include "base/random.h"
@@ -14,6 +15,7 @@
 #include "node/engine/pull.h"
 #include "node/log/archive.h"
 #include "node/spec/plan.h"
+#include "node/spec/share.h"
 
 struct engine {
     struct loop_thread thread;
@@ -28,12 +30,18 @@ struct engine {
     struct drain_door *door;
     struct log_archive log_archive;
 
-    struct map workloads;   /* by "kind/ns/name" */
-    struct map pods;        /* by UID */
-    json_t *committed;      /* the sum of the scheduled pods' requests */
-    unsigned starting;      /* containers that are launched and have not been ready yet */
-    bool room_changed;      /* an unscheduled pod may fit now */
-    _Atomic bool contended; /* some pod waits for room; the one field that other threads use */
+    struct map workloads; /* by "kind/ns/name" */
+    struct map pods;      /* by UID */
+    json_t *committed;    /* the sum of the scheduled pods' requests */
+    unsigned starting;    /* containers that are launched and have not been ready yet */
+    bool room_changed;    /* an unscheduled pod may fit now */
+    bool warned_of_swap;
+
+    json_t *devices;  /* the keeper's inventory */
+    struct list line; /* pods that wait for room */
+    struct delay *arbiter_timer;
+    int64_t arbitrated_ms;
+    _Atomic bool contended; /* the line is not empty; the one field that other threads use */
 
     struct list touched; /* workloads that are due a pass */
     struct delay *pass_timer;
@@ -55,6 +63,13 @@ struct workload {
     struct delay *timer;    /* made on demand */
     struct list pods;       /* the oldest first */
     struct list touched;
+
+    /* After a pod has given way, it is not replaced until a request or the autoscaler asks. */
+    int64_t capped_until_ms;
+    int cap;
+    bool given_up;     /* it gave way before it had ever been ready */
+    int64_t proven_ms; /* these three as in struct share_service */
+    int64_t start_ms, leave_ms;
 };
 
 enum container_role {
@@ -135,6 +150,56 @@ struct port_watch {
     char *mismatch;    /* set while it listens on another port than the declared one */
 };
 
+/* Amounts are objects of resource → thousandths. */
+struct room {
+    json_t *holds;    /* NULL unless it is scheduled */
+    json_t *lent;     /* what it has let go of for a nap */
+    json_t *devices;  /* the names of its own */
+    struct list line; /* in engine->line, while it waits for `wants` */
+    json_t *wants;
+    bool admitted;
+    int64_t since_ms; /* monotonic: since when it has waited, held, or been ready */
+    int64_t asked_ms; /* when it was asked to give way, or 0 */
+};
+
+enum nap_stage {
+    NAP_AWAKE,
+    NAP_DRAINING,
+    NAP_SLEEP_HOOK,
+    NAP_FREEZING,
+    NAP_RESTING,
+    NAP_THAWING,
+    NAP_WAKE_HOOK,
+};
+
+struct nap {
+    struct napping settings; /* within the pod's plan */
+    enum nap_stage stage;
+    bool dismissed;           /* it counts as no replica, and heads for NAP_RESTING */
+    bool yielding, then_stop; /* it drains for another pod's sake */
+    bool frozen, reclaim_due;
+    int64_t ends_ms; /* monotonic */
+    size_t calls_made;
+    struct check *hook;
+    struct keeper_call *call;
+    struct delay *timer; /* made on demand */
+};
+
+enum timing_mark {
+    TIMING_ROOM,
+    TIMING_THAW,
+    TIMING_SANDBOX,
+    TIMING_PULL,
+    TIMING_INIT,
+    TIMING_CONTAINER,
+    TIMING_MARKS,
+};
+
+/* Of the start or the wake-up that is under way; monotonic. */
+struct timing {
+    int64_t begin_us, end_us[TIMING_MARKS];
+};
+
 struct pod {
     struct engine *engine;
     struct workload *workload;
@@ -147,7 +212,9 @@ struct pod {
     uint16_t serving_port; /* of a revision's pod; else 0 */
 
     enum pod_stage stage;
-    json_t *requests; /* while they are committed */
+    struct room room;
+    struct nap nap;
+    struct timing timing;
     struct keeper_pod *sandbox;
     struct keeper_call *removal;
     struct delay *timer; /* back-off for the sandbox, renewal of tokens, or the end */
@@ -168,6 +235,8 @@ struct pod {
 
     bool announced; /* the gateway has heard of it */
     bool stopping, draining, crashing;
+    bool hurried;       /* its end is waited for */
+    unsigned drains;    /* begun so far */
     int64_t kill_at_ms; /* monotonic */
     struct delay *drain_timer;
 
@@ -181,6 +250,8 @@ struct pod {
 
 /* engine.c */
 void engine_post_report(struct engine *engine, json_t *report); /* takes it */
+void engine_post_yield(struct engine *engine, const char *ns, const char *revision, int pods);
+void engine_post_devices(struct engine *engine);
 void engine_notice_idle(struct engine *engine);
 
 /* exec.c */
@@ -191,6 +262,7 @@ struct workload *workload_ensure(struct engine *engine, const char *key);
 void workload_set(struct workload *workload, json_t *packed, int replicas);
 void workload_wake(struct workload *workload);
 void workload_touch(struct workload *workload); /* asks for a pass */
+void workload_note_yield(struct pod *pod);
 void workload_free(struct workload *workload);
 void workloads_pass(void *arg); /* of the engine */
 
@@ -199,6 +271,10 @@ void pod_start(struct workload *workload);
 void pod_replan(struct pod *pod, json_t *plan);
 void pod_advance(struct pod *pod);
 void pod_stop(struct pod *pod);
+/* Cuts the grace period of a pod that is stopping short, but not its drain. */
+void pod_hurry(struct pod *pod);
+/* `passing`: other pods are in its way, and callers keep waiting. */
+void pod_set_unscheduled(struct pod *pod, const char *cause, bool passing);
 void pod_drained(struct pod *pod);
 void pod_free(struct pod *pod);
 int64_t pod_grace_ms(const struct pod *pod);
@@ -217,6 +293,46 @@ static inline const char *pod_revision(const struct pod *pod)
 {
     return obj_str(pod->plan, "revision");
 }
+
+/* room.c */
+/* Whether the pod may take that now. If not it stands in line, and is advanced when it may. */
+bool room_ask(struct pod *pod, json_t *wants);
+void room_leave_line(struct pod *pod);
+void room_take(struct pod *pod, json_t *requests); /* and picks its devices */
+void room_release(struct pod *pod);
+bool room_kept_in_nap(const struct pod *pod, const char *resource);
+void room_lend(struct pod *pod);
+bool room_regain(struct pod *pod); /* asks for what it has lent, and takes it */
+void room_fini(struct pod *pod);
+void room_note_change(struct engine *engine);
+int64_t room_free(const struct pod *pod, const char *resource); /* on the pod's machine */
+char *room_describe_wait(const struct pod *pod);
+json_t *room_describe_devices(const struct engine *engine);
+
+/* arbiter.c. The first two ask for a run: at once, and at a bounded rate. */
+void arbiter_wake(struct engine *engine);
+void arbiter_reconsider(struct engine *engine);
+void arbiter_run(void *arg); /* of the engine */
+enum share_state arbiter_state_of(const struct pod *pod);
+
+/* nap.c */
+void nap_read_settings(struct pod *pod);
+bool nap_possible(const struct pod *pod);
+bool nap_is_near(const struct pod *pod);  /* it is leaving service, but will not stop */
+bool nap_is_quiet(const struct pod *pod); /* its containers are to be left alone */
+void nap_dismiss(struct pod *pod);
+void nap_rouse(struct pod *pod);
+void nap_give_way(struct pod *pod, bool then_stop);
+void nap_take_back(struct pod *pod); /* if it is still draining to give way */
+void nap_on_drained(struct pod *pod);
+void nap_advance(struct pod *pod);
+void nap_abandon(struct pod *pod); /* for a pod that stops */
+void nap_fini(struct pod *pod);
+
+/* timing.c */
+void timing_begin(struct pod *pod);
+void timing_mark(struct pod *pod, enum timing_mark mark);
+void timing_end(struct pod *pod); /* of a revision's pod that is about to be announced */
 
 /* drain.c */
 struct drain_door *drain_door_new(struct engine *engine);
@@ -266,6 +382,7 @@ void ports_fini(struct pod *pod);
 
 /* report.c */
 void report_soon(struct pod *pod);
+void report_devices_soon(struct engine *engine);
 void report_now(struct pod *pod, bool gone);
 void report_event(struct pod *pod, const char *type, const char *reason, const char *fmt, ...)
     printf_like(4, 5);

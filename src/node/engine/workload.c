@@ -7,7 +7,9 @@
 #include "node/spec/rollout.h"
 
 enum {
-    WAKE_LAPSE_MS = 10 * 1000
+    WAKE_LAPSE_MS = 10 * 1000,
+    CAP_LAPSE_MS = 2000, /* ample for the autoscaler to hear that a pod gave way */
+    RETRIAL_MS = 60 * 1000,
 };
 
 struct workload *workload_ensure(struct engine *engine, const char *key)
@@ -68,6 +70,8 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
 {
     if (replicas > workload->replicas || !packed)
         workload->awake_until_ms = 0; /* spec.replicas has caught up */
+    if (replicas != workload->replicas)
+        workload->capped_until_ms = 0;
     workload->replicas = replicas;
     workload_touch(workload);
     if (obj_equal(packed, workload->packed))
@@ -82,10 +86,38 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
         else if (is_current(pod, workload->plan))
             pod_replan(pod, workload->plan);
     }
+    if (obj_get(before, "share.onTrial") && !obj_get(workload->plan, "share.onTrial"))
+        workload->proven_ms = clock_mono_ms();
+    arbiter_wake(workload->engine);
     /* A bare Pod runs once, and from now, so that a request to stop it always finds it. */
     if (workload->key[0] == WORKLOAD_POD && packed && !workload->engine->stopping &&
         !(before && same_owner(before, open_plan(workload))) && open_plan(workload))
         pod_start(workload);
+}
+
+static bool is_replica(const struct pod *pod)
+{
+    return !pod->stopping && !pod->nap.dismissed;
+}
+
+/* A new revision that gives way has failed its trial. Its autoscaler is not told, which leaves it
+ * to run into its progress deadline. */
+void workload_note_yield(struct pod *pod)
+{
+    struct workload *workload = pod->workload;
+    const struct node_hooks *hooks = &pod->engine->hooks;
+    int left = 0;
+    list_foreach(other, &workload->pods, struct pod, link)
+        left += other != pod && is_replica(other) && other->room.holds && !other->room.wants;
+    bool requested = hooks->waiting_since(hooks->arg, pod_namespace(pod), pod_revision(pod));
+    int64_t now_ms = clock_mono_ms();
+    workload->given_up = obj_get(pod->plan, "share.onTrial") != NULL;
+    workload->cap = MAX(left, requested);
+    workload->capped_until_ms = now_ms + (workload->given_up ? RETRIAL_MS : CAP_LAPSE_MS);
+    workload->awake_until_ms = requested ? now_ms + WAKE_LAPSE_MS : 0;
+    if (!workload->given_up)
+        engine_post_yield(pod->engine, pod_namespace(pod), pod_revision(pod), left);
+    workload_touch(workload);
 }
 
 /* The lower, the sooner it is stopped: unscheduled, unready, idle, and then the least busy. */
@@ -93,7 +125,7 @@ static uint64_t worth(const struct pod *pod, bool available)
 {
     const struct node_hooks *hooks = &pod->engine->hooks;
     if (!pod->conditions[POD_CONDITION_READY])
-        return pod->stage == POD_UNSCHEDULED ? 0 : pod->failure_reason ? 1 : 2;
+        return pod->stage == POD_UNSCHEDULED || pod->room.wants ? 0 : pod->failure_reason ? 1 : 2;
     uint64_t load = pod->announced
                         ? hooks->load(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name)
                         : 0;
@@ -132,15 +164,33 @@ static void stop_some(struct workload *workload, bool current, int count, int ou
     scoped(free_drop) struct candidate *candidates = xcalloc(out_of, sizeof *candidates);
     size_t found = 0;
     list_foreach(pod, &workload->pods, struct pod, link) {
-        if (pod->stopping || is_current(pod, workload->plan) != current)
+        if (!is_replica(pod) || is_current(pod, workload->plan) != current)
             continue;
         bool available = available_in_ms(pod, workload->plan) == 0;
         candidates[found] = (struct candidate){pod, worth(pod, available), found};
         found++;
     }
     qsort(candidates, found, sizeof *candidates, compare_candidates);
-    for (size_t i = 0; i < found && i < (size_t)count; i++)
-        pod_stop(candidates[i].pod);
+    for (size_t i = 0; i < found && i < (size_t)count; i++) {
+        struct pod *pod = candidates[i].pod;
+        bool last = i + 1 == found;
+        if (current && nap_possible(pod) && (last || pod->nap.stage == NAP_RESTING))
+            nap_dismiss(pod);
+        else
+            pod_stop(pod);
+    }
+}
+
+static void add_pod(struct workload *workload)
+{
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        if (pod->nap.dismissed && !pod->stopping) {
+            nap_rouse(pod);
+            return;
+        }
+    }
+    if (!obj_get(workload->plan, "refusal"))
+        pod_start(workload);
 }
 
 /* Returns `next_ms`, or the time until a pod becomes available if that is less. */
@@ -151,7 +201,9 @@ static int64_t scale(struct workload *workload, int replicas, int64_t next_ms)
     list_foreach(pod, &workload->pods, struct pod, link) {
         bool current = is_current(pod, plan);
         int64_t wait_ms = available_in_ms(pod, plan);
-        if (pod->stopping) {
+        if (pod->nap.dismissed && !pod->stopping && (!current || !nap_possible(pod)))
+            pod_stop(pod);
+        if (!is_replica(pod)) {
             counts.old_stopping += !current;
             continue;
         }
@@ -166,8 +218,8 @@ static int64_t scale(struct workload *workload, int replicas, int64_t next_ms)
         step = (struct rollout_step){0};
     stop_some(workload, true, step.stop_current, counts.current);
     stop_some(workload, false, step.stop_old, counts.old);
-    for (int i = 0; i < step.start && !obj_get(plan, "refusal"); i++)
-        pod_start(workload);
+    for (int i = 0; i < step.start; i++)
+        add_pod(workload);
     return next_ms;
 }
 
@@ -177,6 +229,11 @@ static void pass(struct workload *workload)
     int64_t awake_ms = workload->awake_until_ms - clock_mono_ms();
     int64_t next_ms = awake_ms > 0 ? awake_ms : INT64_MAX;
     int replicas = MAX(workload->replicas, awake_ms > 0);
+    int64_t capped_ms = workload->capped_until_ms - clock_mono_ms();
+    if (capped_ms > 0 && replicas > workload->cap) {
+        replicas = workload->cap;
+        next_ms = MIN(next_ms, capped_ms);
+    }
     bool in_use = replicas > 0 || !list_empty(&workload->pods);
 
     if (in_use && !workload->engine->stopping && open_plan(workload) &&
@@ -218,6 +275,9 @@ void workload_wake(struct workload *workload)
 {
     /* Also while spec.replicas is above zero, since its change to zero may be on its way. */
     workload->awake_until_ms = clock_mono_ms() + WAKE_LAPSE_MS;
+    workload->capped_until_ms = 0;
+    workload->given_up = false;
+    arbiter_reconsider(workload->engine);
     pass(workload);
     repeat_failure(workload);
 }
@@ -229,7 +289,7 @@ void workloads_pass(void *arg)
         engine->room_changed = false;
         map_foreach(entry, &engine->pods) {
             struct pod *pod = entry->value;
-            if (pod->stage == POD_UNSCHEDULED)
+            if (pod->stage == POD_UNSCHEDULED && !pod->room.wants)
                 pod_advance(pod);
         }
     }

@@ -43,6 +43,12 @@ static int hierarchy_count(const struct cgroup_tree *tree)
     return tree->unified ? 1 : CGROUP_CONTROLLERS;
 }
 
+/* Those that may have to be removed. Go down from this, so that frozen processes are met first. */
+static int root_count(const struct cgroup_tree *tree)
+{
+    return tree->unified ? 1 : CGROUP_ROOTS - !tree->roots[CGROUP_FREEZER];
+}
+
 printf_like(5, 6) static bool put(const char *root, const char *cgroup, const char *file,
                                   struct err *err, const char *fmt, ...)
 {
@@ -124,12 +130,18 @@ bool cgroup_tree_find(struct cgroup_tree *tree, uint32_t instance, struct err *e
             return err_set(err, ERR_UNSUPPORTED,
                            "no cgroup file system is at %s: mount cgroup2 on " MOUNT, mount);
     }
+    if (tree->unified)
+        return true;
+    scoped(free_drop) char *granted = xasprintf("devices-%s", tree->name);
+    tree->roots[CGROUP_GRANTED] = find_v1_root(buf_slice(&table), "devices", granted);
+    if (is_mounted(MOUNT "/freezer", CGROUP_SUPER_MAGIC))
+        tree->roots[CGROUP_FREEZER] = find_v1_root(buf_slice(&table), "freezer", tree->name);
     return true;
 }
 
 void cgroup_tree_fini(struct cgroup_tree *tree)
 {
-    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+    for (int i = 0; i < CGROUP_ROOTS; i++)
         free(take(tree->roots[i]));
 }
 
@@ -162,7 +174,7 @@ static bool weigh_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_
 bool cgroup_tree_make(const struct cgroup_tree *tree, const char *record, struct err *err)
 {
     scoped(buf_fini) struct buf places = {0};
-    for (int i = 0; i < hierarchy_count(tree); i++)
+    for (int i = root_count(tree); i--;)
         buf_printf(&places, "%s\n", tree->roots[i]);
     if (!file_write(AT_FDCWD, record, buf_slice(&places), 0600, err) || !make(tree, "", err))
         return false;
@@ -174,7 +186,7 @@ bool cgroup_tree_make(const struct cgroup_tree *tree, const char *record, struct
     /* As under the kubelet, the pods together weigh as much as one process on every core. */
     return weigh_cpu(tree, ".", sysconf(_SC_NPROCESSORS_ONLN) * 1024, err) &&
            (tree->unified ? devices_restrict_v2 : devices_restrict_v1)(tree->roots[CGROUP_DEVICES],
-                                                                       err);
+                                                                       SLICE(""), err);
 }
 
 /* Removal */
@@ -192,6 +204,7 @@ static void kill_members(const char *path)
         if (slice_to_u64(slice_cut(&rest, '\n'), INT32_MAX, &pid) && pid > 0)
             kill(pid, SIGKILL);
     }
+    put(path, ".", "freezer.state", &ignored, "THAWED");
 }
 
 /* One attempt, which kills what is in the way. On failure errno says why. */
@@ -228,7 +241,7 @@ static bool remove_path(const char *path, struct err *err)
 
 bool cgroup_remove(const struct cgroup_tree *tree, const char *cgroup, struct err *err)
 {
-    for (int i = 0; i < hierarchy_count(tree); i++) {
+    for (int i = root_count(tree); i--;) {
         scoped(free_drop) char *path = xasprintf("%s/%s", tree->roots[i], cgroup);
         if (!remove_path(path, err))
             return false;
@@ -280,18 +293,22 @@ static bool limit_memory(const struct cgroup_tree *tree, const char *cgroup, int
         return false;
     /* Swap would make the limit soft. A kernel that does not account for it lacks these files. */
     scoped(err_fini) struct err absent = {0};
-    if (tree->unified)
-        put(root, cgroup, "memory.swap.max", &absent, "0");
-    else
+    cgroup_allow_swap(tree, cgroup, false);
+    if (!tree->unified)
         put(root, cgroup, "memory.memsw.limit_in_bytes", &absent, "%" PRId64, bytes);
     return true;
+}
+
+static char *pod_of(const char *cgroup)
+{
+    return xmemdup(cgroup, strcspn(cgroup, "/"));
 }
 
 bool cgroup_make(const struct cgroup_tree *tree, const char *cgroup,
                  const struct keeper_container_spec *spec, int64_t pod_request_milli,
                  struct err *err)
 {
-    scoped(free_drop) char *pod = xmemdup(cgroup, strcspn(cgroup, "/"));
+    scoped(free_drop) char *pod = pod_of(cgroup);
     return make(tree, pod, err) && (!tree->unified || delegate(tree->roots[0], pod, err)) &&
            weigh_cpu(tree, pod, pod_request_milli * 1024 / 1000, err) && make(tree, cgroup, err) &&
            weigh_cpu(tree, cgroup, spec->cpu_request_milli * 1024 / 1000, err) &&
@@ -299,6 +316,19 @@ bool cgroup_make(const struct cgroup_tree *tree, const char *cgroup,
            limit_memory(tree, cgroup, spec->memory_limit_bytes, err) &&
            put(tree->roots[CGROUP_PIDS], cgroup, "pids.max", err, "%" PRId64,
                spec->pids_limit ?: DEFAULT_PIDS);
+}
+
+/* On v1 the processes are one level below the rules, where no capability lets them widen those. */
+bool cgroup_grant(const struct cgroup_tree *tree, const char *cgroup, struct slice rules,
+                  struct err *err)
+{
+    const char *root = tree->roots[tree->unified ? CGROUP_DEVICES : CGROUP_GRANTED];
+    scoped(free_drop) char *path = xasprintf("%s/%s", root, cgroup);
+    if (tree->unified)
+        return devices_restrict_v2(path, rules, err);
+    scoped(free_drop) char *inner = xasprintf("%s/inner", path);
+    return dir_make(AT_FDCWD, path, 0755, err) && devices_restrict_v1(path, rules, err) &&
+           dir_make(AT_FDCWD, inner, 0755, err);
 }
 
 static bool continue_in_child(const char *root, const char *cgroup, struct err *err)
@@ -314,15 +344,60 @@ static bool continue_in_child(const char *root, const char *cgroup, struct err *
     _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct err *err)
+static bool enter_freezer(const char *root, const char *cgroup, struct err *err)
+{
+    scoped(free_drop) char *pod = pod_of(cgroup);
+    scoped(free_drop) char *path = xasprintf("%s/%s", root, pod);
+    return dir_make(AT_FDCWD, path, 0755, err) && put(root, pod, "tasks", err, "0");
+}
+
+bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct cgroup_traits traits,
+                  struct err *err)
 {
     if (tree->unified)
         return continue_in_child(tree->roots[0], cgroup, err);
-    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
-        if (!put(tree->roots[i], cgroup, "tasks", err, "0"))
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
+        bool granted = traits.granted && i == CGROUP_DEVICES;
+        if (!put(tree->roots[granted ? CGROUP_GRANTED : i], cgroup,
+                 granted ? "inner/tasks" : "tasks", err, "0"))
             return false;
-    return true;
+    }
+    const char *freezer = tree->roots[CGROUP_FREEZER];
+    return !traits.freezable || !freezer || enter_freezer(freezer, cgroup, err);
 }
+
+/* Napping */
+
+bool cgroup_freeze(const struct cgroup_tree *tree, const char *pod, bool frozen, struct err *err)
+{
+    if (tree->unified)
+        return put(tree->roots[0], pod, "cgroup.freeze", err, "%d", frozen);
+    if (!tree->roots[CGROUP_FREEZER])
+        return err_set(err, ERR_UNSUPPORTED, "no cgroup file system is at " MOUNT "/freezer");
+    return put(tree->roots[CGROUP_FREEZER], pod, "freezer.state", err, "%s",
+               frozen ? "FROZEN" : "THAWED");
+}
+
+bool cgroup_reclaim(const struct cgroup_tree *tree, const char *pod, struct err *err)
+{
+    const char *root = tree->roots[CGROUP_MEMORY];
+    if (!tree->unified)
+        return put(root, pod, "memory.force_empty", err, "1");
+    int64_t bytes = 0;
+    get(root, pod, "memory.current", NULL, &bytes);
+    /* The kernel's own share always stays, and EAGAIN says that it could not take all. */
+    return put(root, pod, "memory.reclaim", err, "%" PRId64, bytes) || errno == EAGAIN;
+}
+
+/* On v1 the limit counts memory and swap together, so it is in nobody's way. */
+void cgroup_allow_swap(const struct cgroup_tree *tree, const char *cgroup, bool allowed)
+{
+    scoped(err_fini) struct err absent = {0};
+    if (tree->unified)
+        put(tree->roots[0], cgroup, "memory.swap.max", &absent, "%s", allowed ? "max" : "0");
+}
+
+/* Readings */
 
 bool cgroup_saw_oom_kill(const struct cgroup_tree *tree, const char *cgroup)
 {

@@ -11,12 +11,16 @@ enum cgroup_controller {
     CGROUP_PIDS,
     CGROUP_DEVICES,
     CGROUP_CONTROLLERS,
+    /* On v1, two more trees that only some containers are in. */
+    CGROUP_GRANTED = CGROUP_CONTROLLERS, /* in place of CGROUP_DEVICES, which allows too little */
+    CGROUP_FREEZER,
+    CGROUP_ROOTS,
 };
 
 struct cgroup_tree {
     bool unified;
     char name[16];
-    char *roots[CGROUP_CONTROLLERS]; /* absolute; all the same on v2 */
+    char *roots[CGROUP_ROOTS]; /* absolute; all the same on v2. The last may be NULL */
 };
 
 /* Works out where the tree belongs, and changes nothing. */
@@ -42,9 +46,28 @@ bool cgroup_make(const struct cgroup_tree *tree, const char *cgroup,
 bool cgroup_limit_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_t milli,
                       struct err *err);
 
+/* Lets a container open these devices, an array of struct device_rule, besides the standard ones.
+ */
+bool cgroup_grant(const struct cgroup_tree *tree, const char *cgroup, struct slice rules,
+                  struct err *err);
+
+struct cgroup_traits {
+    bool granted; /* cgroup_grant was called */
+    bool freezable;
+};
+
 /* For a process with one thread that is about to exec. It may return in a child, in which case the
  * caller waits for that and exits as it does. */
-bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct err *err);
+bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct cgroup_traits traits,
+                  struct err *err);
+
+/* Of a pod whose containers entered as freezable. */
+bool cgroup_freeze(const struct cgroup_tree *tree, const char *pod, bool frozen, struct err *err);
+
+/* Has the kernel take back what memory it can, which may take long. A signal ends that. */
+bool cgroup_reclaim(const struct cgroup_tree *tree, const char *pod, struct err *err);
+/* Of a container with a memory limit, which otherwise has no swap. */
+void cgroup_allow_swap(const struct cgroup_tree *tree, const char *cgroup, bool allowed);
 
 /* Kills every process in it and below it, and removes it. Absent is success. */
 bool cgroup_remove(const struct cgroup_tree *tree, const char *cgroup, struct err *err);

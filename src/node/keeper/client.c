@@ -270,6 +270,21 @@ struct keeper_call *keeper_pod_expose_loopback(struct keeper_pod *pod, uint16_t 
     return ask_pod(pod, &request, done, arg);
 }
 
+struct keeper_call *keeper_pod_freeze(struct keeper_pod *pod, keeper_done_fn *done, void *arg)
+{
+    return ask_pod(pod, &(struct keeper_request){.verb = KEEPER_FREEZE}, done, arg);
+}
+
+struct keeper_call *keeper_pod_reclaim(struct keeper_pod *pod, keeper_done_fn *done, void *arg)
+{
+    return ask_pod(pod, &(struct keeper_request){.verb = KEEPER_RECLAIM}, done, arg);
+}
+
+struct keeper_call *keeper_pod_thaw(struct keeper_pod *pod, keeper_done_fn *done, void *arg)
+{
+    return ask_pod(pod, &(struct keeper_request){.verb = KEEPER_THAW}, done, arg);
+}
+
 void keeper_container_start(struct keeper_pod *pod, const struct keeper_container_spec *spec)
 {
     struct keeper_request request = {.verb = KEEPER_START, .container = *spec};

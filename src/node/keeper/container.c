@@ -58,8 +58,11 @@ static bool remove_leftovers(void *arg, struct wire *result, struct err *err)
 {
     (void)result;
     const struct kept_container *container = arg;
-    return cgroup_remove(container->pod->keep->cgroups, container->cgroup, err) &&
-           dir_remove(AT_FDCWD, container->bundle, err) &&
+    if (!cgroup_remove(container->pod->keep->cgroups, container->cgroup, err))
+        return false;
+    if (kept_container_has_devices(container))
+        crun_delete(container->bundle);
+    return dir_remove(AT_FDCWD, container->bundle, err) &&
            dir_remove(AT_FDCWD, container->scratch_dir, err);
 }
 
@@ -80,7 +83,7 @@ static void retire(struct kept_container *container, const char *cause)
     if (container == pod->pause && !pod->failure.code)
         err_set(&pod->failure, ERR_SYSTEM, "the pod cannot share a process namespace: %s", cause);
     container->state = KEPT_ENDED;
-    if (pod->ending) {
+    if (pod->ending && !kept_container_has_devices(container)) {
         container_free(container); /* the pod's removal takes its leftovers along */
     } else {
         const struct errand_spec spec = {

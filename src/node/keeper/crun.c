@@ -115,6 +115,25 @@ bool crun_exec(const char *bundle, const char *dir, const char *console, struct 
     return call(bundle, dir, "exec", option("process", dir, "/process.json"), console, err);
 }
 
+static bool become_delete(void *bundle, struct wire *result, struct err *err)
+{
+    (void)result;
+    scoped(free_drop) char *root = option("root", bundle, "/state");
+    scoped(free_drop) char *log = option("log", bundle, "/log");
+    return become_crun((const char *[]){"crun", root, log, "--cgroup-manager=disabled", "delete",
+                                        CONTAINER_ID, NULL},
+                       err);
+}
+
+/* By the runtime specification, a poststop hook that fails changes nothing. */
+void crun_delete(const char *bundle)
+{
+    scoped(wire_fini) struct wire nothing = {0};
+    scoped(err_fini) struct err ignored = {0};
+    errand_run(&(struct errand_spec){.work = become_delete, .arg = (void *)bundle}, &nothing,
+               &ignored);
+}
+
 static struct slice read_note(const char *dir, const char *name, struct buf *text)
 {
     scoped(free_drop) char *path = xasprintf("%s/%s", dir, name);

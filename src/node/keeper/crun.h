@@ -16,6 +16,9 @@ char *crun_find_program(const char *name);
 bool crun_run(const char *bundle, struct err *err);
 bool crun_exec(const char *bundle, const char *dir, const char *console, struct err *err);
 
+/* Runs the poststop hooks of a container that has ended, and waits for them. For an errand. */
+void crun_delete(const char *bundle);
+
 /* The pid that such an errand has noted in `dir`, or 0 and the reason. */
 pid_t crun_outcome(const char *dir, const struct errand_end *end, struct err *err);
 

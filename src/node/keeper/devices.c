@@ -1,5 +1,6 @@
 #include "node/keeper/devices.h"
 
+#include <inttypes.h>
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,21 +12,34 @@ enum {
     ANY = -1
 };
 
-/* Character devices, as numbered in the kernel's admin-guide/devices.txt. */
-static const struct device {
-    int major, minor;
-} allowed[] = {
-    {1, 3},     /* null */
-    {1, 5},     /* zero */
-    {1, 7},     /* full */
-    {1, 8},     /* random */
-    {1, 9},     /* urandom */
-    {5, 0},     /* tty */
-    {5, 2},     /* ptmx */
-    {136, ANY}, /* pts */
+#define STANDARD(major, minor)                        \
+    {                                                 \
+        'c', major, minor, DEVICE_READ | DEVICE_WRITE \
+    }
+
+/* As numbered in the kernel's admin-guide/devices.txt. */
+static const struct device_rule standard[] = {
+    STANDARD(1, 3),     /* null */
+    STANDARD(1, 5),     /* zero */
+    STANDARD(1, 7),     /* full */
+    STANDARD(1, 8),     /* random */
+    STANDARD(1, 9),     /* urandom */
+    STANDARD(5, 0),     /* tty */
+    STANDARD(5, 2),     /* ptmx */
+    STANDARD(136, ANY), /* pts */
 };
 
-bool devices_restrict_v1(const char *cgroup_dir, struct err *err)
+/* The standard rules and then the granted ones. NULL past the last. */
+static const struct device_rule *rule_at(struct slice granted, size_t index)
+{
+    if (index < countof(standard))
+        return &standard[index];
+    index -= countof(standard);
+    const struct device_rule *rules = (const void *)granted.data;
+    return index < granted.len / sizeof *rules ? &rules[index] : NULL;
+}
+
+bool devices_restrict_v1(const char *cgroup_dir, struct slice granted, struct err *err)
 {
     scoped(free_drop) char *deny = xasprintf("%s/devices.deny", cgroup_dir);
     scoped(free_drop) char *allow = xasprintf("%s/devices.allow", cgroup_dir);
@@ -33,13 +47,15 @@ bool devices_restrict_v1(const char *cgroup_dir, struct err *err)
         !file_write(AT_FDCWD, allow, SLICE("c *:* m"), 0, err) ||
         !file_write(AT_FDCWD, allow, SLICE("b *:* m"), 0, err))
         return false;
-    for (size_t i = 0; i < countof(allowed); i++) {
-        const struct device *device = &allowed[i];
-        scoped(free_drop) char *rule = device->minor == ANY
-                                           ? xasprintf("c %d:* rwm", device->major)
-                                           : xasprintf("c %d:%d rwm", device->major, device->minor);
-        if (!file_write(AT_FDCWD, allow, slice_of(rule), 0, err))
-            return false;
+    const struct device_rule *rule;
+    for (size_t i = 0; (rule = rule_at(granted, i)); i++) {
+        scoped(free_drop) char *minor =
+            rule->minor == ANY ? xstrdup("*") : xasprintf("%" PRId64, rule->minor);
+        scoped(free_drop) char *line = xasprintf("%c %" PRId64 ":%s %s%sm", rule->type, rule->major,
+                                                 minor, rule->access & DEVICE_READ ? "r" : "",
+                                                 rule->access & DEVICE_WRITE ? "w" : "");
+        if (!file_write(AT_FDCWD, allow, slice_of(line), 0, err))
+            return err_wrap(err, "cannot allow the device \"%s\"", line);
     }
     return true;
 }
@@ -69,7 +85,7 @@ static void emit_verdict(struct buf *program, bool allow)
     emit(program, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
-static void compile(struct buf *program)
+static void compile(struct buf *program, struct slice granted)
 {
     enum {
         ACCESS = BPF_REG_2, /* the kind of access << 16 | the kind of device */
@@ -81,22 +97,25 @@ static void compile(struct buf *program)
     emit_load(program, MINOR, offsetof(struct bpf_cgroup_dev_ctx, minor));
     emit_skip(program, BPF_JSET, ACCESS, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16, 2);
     emit_verdict(program, true);
-    emit_skip(program, BPF_JSET, ACCESS, BPF_DEVCG_DEV_CHAR, 2);
-    emit_verdict(program, false);
-    for (size_t i = 0; i < countof(allowed); i++) {
-        bool any = allowed[i].minor == ANY;
-        emit_skip(program, BPF_JNE, MAJOR, allowed[i].major, any ? 2 : 3);
+    const struct device_rule *rule;
+    for (size_t i = 0; (rule = rule_at(granted, i)); i++) {
+        bool any = rule->minor == ANY;
+        int32_t excluded = (rule->type == 'c' ? BPF_DEVCG_DEV_BLOCK : BPF_DEVCG_DEV_CHAR) |
+                           (rule->access & DEVICE_READ ? 0 : BPF_DEVCG_ACC_READ << 16) |
+                           (rule->access & DEVICE_WRITE ? 0 : BPF_DEVCG_ACC_WRITE << 16);
+        emit_skip(program, BPF_JSET, ACCESS, excluded, any ? 3 : 4);
+        emit_skip(program, BPF_JNE, MAJOR, (int32_t)rule->major, any ? 2 : 3);
         if (!any)
-            emit_skip(program, BPF_JNE, MINOR, allowed[i].minor, 2);
+            emit_skip(program, BPF_JNE, MINOR, (int32_t)rule->minor, 2);
         emit_verdict(program, true);
     }
     emit_verdict(program, false);
 }
 
-bool devices_restrict_v2(const char *cgroup_dir, struct err *err)
+bool devices_restrict_v2(const char *cgroup_dir, struct slice granted, struct err *err)
 {
     scoped(buf_fini) struct buf code = {0};
-    compile(&code);
+    compile(&code, granted);
     union bpf_attr attr;
     memset(&attr, 0, sizeof attr);
     attr.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;

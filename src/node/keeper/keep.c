@@ -13,10 +13,12 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "node/keeper/cdi.h"
 #include "node/keeper/conduit.h"
 #include "node/keeper/crun.h"
 #include "node/keeper/exec.h"
 #include "node/keeper/firewall.h"
+#include "node/keeper/freezer.h"
 #include "node/keeper/launch.h"
 #include "node/keeper/layers.h"
 #include "node/keeper/oci.h"
@@ -123,6 +125,9 @@ static const struct handler {
     [KEEPER_SIGNAL] = {.of_pod = kept_container_signal},
     [KEEPER_EXEC] = {.of_pod = kept_exec_start},
     [KEEPER_SESSION] = {.of_pod = kept_session_start},
+    [KEEPER_FREEZE] = {.of_pod = kept_pod_freeze},
+    [KEEPER_RECLAIM] = {.of_pod = kept_pod_reclaim},
+    [KEEPER_THAW] = {.of_pod = kept_pod_thaw},
 };
 
 static bool read_order(struct keep_order *order, struct wire *message, struct err *err)
@@ -286,6 +291,33 @@ static bool remove_firewall(void *bridge, struct wire *result, struct err *err)
     return firewall_remove(bridge, err);
 }
 
+/* Before the keeper leaves the folder that knap was started in. */
+static bool find_cdi_dirs(struct keep *keep, const struct keeper_options *options, struct err *err)
+{
+    strings_add(&keep->cdi_dirs, xstrdup("/etc/cdi"));
+    strings_add(&keep->cdi_dirs, xstrdup("/var/run/cdi"));
+    for (size_t i = 0; i < options->cdi_dir_count; i++) {
+        char *path = realpath(options->cdi_dirs[i], NULL);
+        if (!path)
+            return err_errno(err, "--cdi-dir %s", options->cdi_dirs[i]);
+        strings_add(&keep->cdi_dirs, path);
+    }
+    return true;
+}
+
+static bool take_inventory(void *cdi_dirs, struct wire *result, struct err *err)
+{
+    (void)err;
+    json_auto_t *warnings = json_array();
+    json_auto_t *catalog = cdi_load(strings_list(cdi_dirs), warnings);
+    json_auto_t *inventory =
+        json_pack("{s:o, s:O}", "devices", cdi_inventory(catalog, "/proc/driver/nvidia/gpus"),
+                  "warnings", warnings);
+    scoped(free_drop) char *text = obj_dump(inventory);
+    wire_text(result, &(const char *){text});
+    return true;
+}
+
 /* Also what a keeper that was killed has left. Goes on after a failure, and reports the last. */
 static bool clean_host(struct keep *keep, struct err *err)
 {
@@ -299,10 +331,12 @@ static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *g
 {
     scoped(free_drop) char *runtime = NULL;
     scoped(wire_fini) struct wire obstacle = {0};
+    scoped(wire_fini) struct wire inventory = {0};
     const struct errand_spec firewall = {.work = install_firewall, .arg = &keep->bridge};
+    const struct errand_spec census = {.work = take_inventory, .arg = &keep->cdi_dirs};
     if (!clean_host(keep, err) || !make_run_folder(err) || !(runtime = crun_install(err)) ||
         !launch_make_skeleton(err) || !bridge_make(&keep->bridge, pod_cidr, err) ||
-        !errand_run(&firewall, &obstacle, err) ||
+        !errand_run(&firewall, &obstacle, err) || !errand_run(&census, &inventory, err) ||
         !cgroup_tree_make(keep->cgroups, CGROUP_RECORD, err))
         return false;
 
@@ -315,6 +349,7 @@ static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *g
         .bridge = address_from_host_order(keep->bridge.ip),
     };
     wire_text(&obstacle, &info.warning);
+    wire_text(&inventory, &info.inventory);
     wire_error(greeting, &(struct err){0});
     wire_info(greeting, &info);
     for (int i = 0; i < BRIDGE_SERVICES; i++)
@@ -332,7 +367,7 @@ int keep_main(const struct keep_start *start)
 
     scoped(err_fini) struct err err = {0};
     scoped(wire_fini) struct wire message = {0};
-    bool entered = enter_own_mounts(&keep, &err);
+    bool entered = find_cdi_dirs(&keep, start->options, &err) && enter_own_mounts(&keep, &err);
     bool ready = entered && prepare_host(&keep, start->options->pod_cidr, &message, &err);
     if (!ready)
         wire_error(&message, &err);
@@ -342,6 +377,7 @@ int keep_main(const struct keep_start *start)
     bool ok = !ready || serve(&keep, start, &err);
     close_listeners(&keep);
     free(keep.listeners);
+    strings_fini(&keep.cdi_dirs);
     if (!entered)
         return EXIT_FAILURE;
     const struct errand_spec firewall = {.work = remove_firewall, .arg = &keep.bridge};

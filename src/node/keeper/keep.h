@@ -7,10 +7,12 @@
 #include "node/keeper/errand.h"
 #include "node/keeper/layout.h"
 #include "node/keeper/protocol.h"
+#include "node/spec/strings.h"
 
 struct keep {
     const struct layout *layout;
     const struct cgroup_tree *cgroups;
+    struct strings cdi_dirs; /* absolute */
     struct bridge bridge;
     uv_loop_t loop;
     struct reaper reaper;

@@ -30,6 +30,8 @@ struct keeper_options {
     const char *pod_cidr; /* NULL: a free subnet */
     const int *listeners; /* borrowed; the keeper holds duplicates */
     size_t listener_count;
+    const char *const *cdi_dirs; /* read after /etc/cdi and /var/run/cdi, which they override */
+    size_t cdi_dir_count;
 };
 
 /* Call as root, before any thread or uv loop exists. Locks the data folder, prepares the host and
@@ -47,8 +49,10 @@ struct keeper_info {
     /* The upper half of pod_cidr, which no pod gets: for the cluster IPs of Services. */
     uint32_t service_network; /* in host order */
     int service_prefix;
-    const char *runtime;  /* "crun://1.8.1" */
-    const char *warning;  /* NULL, or what on this host will hinder pods, and the fix */
+    const char *runtime; /* "crun://1.8.1" */
+    const char *warning; /* NULL, or what on this host will hinder pods, and the fix */
+    /* JSON: {devices: [{resource, name, product}], warnings}, from the CDI specs at the start. */
+    const char *inventory;
     union address bridge; /* this machine as pods see it; port 0 */
     /* Non-blocking sockets on the bridge address, ports 80 and 53; the TCP ones listen. They are
      * closed by keeper_stop, so dup() one to own it. */
@@ -140,7 +144,8 @@ struct keeper_pod_spec {
     size_t volume_count;
     bool has_fs_group; /* owns the volumes, and is added to each container's groups */
     uint32_t fs_group;
-    bool share_processes;       /* one PID namespace for all containers */
+    bool share_processes; /* one PID namespace for all containers */
+    bool freezable;
     const char *const *sysctls; /* "name=value"; only those that Kubernetes calls safe */
 };
 
@@ -192,6 +197,13 @@ keeper_pod_ports(struct keeper_pod *pod,
 struct keeper_call *keeper_pod_expose_loopback(struct keeper_pod *pod, uint16_t port,
                                                keeper_done_fn *done, void *arg);
 
+/* Stops every process of a pod that is `freezable`, unknown to them, until keeper_pod_thaw. */
+struct keeper_call *keeper_pod_freeze(struct keeper_pod *pod, keeper_done_fn *done, void *arg);
+/* Pages a frozen pod out, as far as the kernel can. A thaw cuts that short. */
+struct keeper_call *keeper_pod_reclaim(struct keeper_pod *pod, keeper_done_fn *done, void *arg);
+/* Also fails if a container was killed meanwhile. */
+struct keeper_call *keeper_pod_thaw(struct keeper_pod *pod, keeper_done_fn *done, void *arg);
+
 /* Containers */
 
 struct keeper_mount {
@@ -222,6 +234,7 @@ struct keeper_container_spec {
     int64_t pids_limit; /* 0: a default that stops a fork bomb */
     const struct keeper_mount *mounts;
     size_t mount_count;
+    const char *const *devices;   /* names from the inventory */
     const char *termination_path; /* terminationMessagePath, or NULL */
 };
 

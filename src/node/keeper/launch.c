@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "node/keeper/cdi.h"
 #include "node/keeper/crun.h"
 #include "node/keeper/identity.h"
 #include "node/keeper/oci.h"
@@ -153,8 +154,19 @@ static bool add_mounts(json_t *config, const struct kept_container *container, s
             return false;
         oci_add_bind(config, source, spec->mounts[i].path, read_only);
     }
-    oci_order_mounts(config);
     return true;
+}
+
+/* The specs are read anew, since an update of a driver rewrites them. */
+static bool add_devices(json_t *config, const struct kept_container *container, struct err *err)
+{
+    const struct keep *keep = container->pod->keep;
+    if (!kept_container_has_devices(container))
+        return true;
+    json_auto_t *catalog = cdi_load(strings_list(&keep->cdi_dirs), NULL);
+    scoped(buf_fini) struct buf rules = {0};
+    return cdi_apply(config, catalog, container->spec->devices, &rules, err) &&
+           cgroup_grant(keep->cgroups, container->cgroup, buf_slice(&rules), err);
 }
 
 static bool write_json(const char *dir, const char *name, const json_t *value, struct err *err)
@@ -181,8 +193,10 @@ static bool write_config(const struct kept_container *container, const char *roo
         !(input.syscall_filter = filter = syscalls_filter(input.capabilities, err)))
         return false;
     json_auto_t *config = oci_config(&input);
-    return add_mounts(config, container, err) &&
-           write_json(container->bundle, "config.json", config, err);
+    if (!add_mounts(config, container, err) || !add_devices(config, container, err))
+        return false;
+    oci_order_mounts(config);
+    return write_json(container->bundle, "config.json", config, err);
 }
 
 static int64_t pod_cpu_request_milli(const struct kept_pod *pod)
@@ -204,7 +218,9 @@ static bool hand_over(const struct launch *launch, struct err *err)
         dup2(launch->input ? *launch->input : input[0], STDIN_FILENO) < 0 || close(input[1]) < 0 ||
         dup2(launch->output[0], STDOUT_FILENO) < 0 || dup2(launch->output[1], STDERR_FILENO) < 0)
         return err_errno(err, "cannot connect the container's streams");
-    return cgroup_enter(container->pod->keep->cgroups, container->cgroup, err);
+    const struct cgroup_traits traits = {kept_container_has_devices(container),
+                                         container->pod->spec->freezable};
+    return cgroup_enter(container->pod->keep->cgroups, container->cgroup, traits, err);
 }
 
 bool launch_container(void *arg, struct wire *result, struct err *err)
@@ -220,10 +236,11 @@ bool launch_container(void *arg, struct wire *result, struct err *err)
         return false;
     if (unshare(CLONE_NEWNS) < 0)
         return err_errno(err, "cannot make a mount namespace");
-    return mount_root(container, root, err) && write_config(container, root, err) &&
+    return mount_root(container, root, err) &&
            cgroup_make(pod->keep->cgroups, container->cgroup, container->spec,
                        pod_cpu_request_milli(pod), err) &&
-           hand_over(launch, err) && crun_run(container->bundle, err);
+           write_config(container, root, err) && hand_over(launch, err) &&
+           crun_run(container->bundle, err);
 }
 
 bool launch_exec(void *arg, struct wire *result, struct err *err)

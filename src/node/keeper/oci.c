@@ -203,18 +203,22 @@ json_t *oci_config(const struct oci_input *input)
 
 /* Mounts */
 
-void oci_add_bind(json_t *config, const char *source, const char *destination, bool read_only)
+void oci_add_mount(json_t *config, json_t *mount)
 {
     json_t *mounts = obj_get(config, "mounts");
-    scoped(free_drop) char *place = path_clean(destination);
-    obj_each(mount, mounts) {
-        if (text_eq(obj_str(mount, "destination"), place)) {
-            json_array_remove(mounts, mount_index);
+    obj_each(other, mounts) {
+        if (text_eq(obj_str(other, "destination"), obj_str(mount, "destination"))) {
+            json_array_remove(mounts, other_index);
             break;
         }
     }
-    json_array_append_new(mounts,
-                          json_pack("{s:o, s:s, s:o, s:[s, s, s]}", "destination", obj_text(place),
+    json_array_append_new(mounts, mount);
+}
+
+void oci_add_bind(json_t *config, const char *source, const char *destination, bool read_only)
+{
+    scoped(free_drop) char *place = path_clean(destination);
+    oci_add_mount(config, json_pack("{s:o, s:s, s:o, s:[s, s, s]}", "destination", obj_text(place),
                                     "type", "bind", "source", obj_text(source), "options", "rbind",
                                     "rprivate", read_only ? "ro" : "rw"));
 }

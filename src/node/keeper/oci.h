@@ -25,7 +25,8 @@ json_t *oci_config(const struct oci_input *input);
 
 void oci_add_terminal(json_t *config);
 
-/* Replaces an earlier mount at the same place. */
+/* Each replaces an earlier mount at the same place. The first takes `mount`. */
+void oci_add_mount(json_t *config, json_t *mount);
 void oci_add_bind(json_t *config, const char *source, const char *destination, bool read_only);
 /* Puts each mount before those that lie inside it. */
 void oci_order_mounts(json_t *config);

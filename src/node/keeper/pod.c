@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "node/keeper/firewall.h"
+#include "node/keeper/freezer.h"
 #include "node/keeper/volume.h"
 
 struct kept_pod *kept_pod_find(struct keep *keep, uint64_t id)
@@ -143,6 +144,9 @@ void kept_pod_end(struct kept_pod *pod)
     err_set(&pod->failure, ERR_NOT_FOUND, "the pod was removed");
     list_foreach(container, &pod->containers, struct kept_container, link)
         kept_container_kill(container);
+    scoped(err_fini) struct err err = {0};
+    if (!kept_pod_unfreeze(pod, &err))
+        log_warn("keeper", "pod %s: %s", pod->spec->uid, err.message);
     kept_pod_advance(pod);
 }
 

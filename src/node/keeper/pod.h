@@ -22,6 +22,9 @@ struct kept_pod {
     struct kept_container *pause; /* holds the PID namespace, if the containers share one */
     unsigned execs, sessions;     /* the first counts the second too */
     unsigned errands;             /* those that must end before the pod can be removed */
+    bool frozen;
+    struct errand *reclaimer; /* pages it out */
+    uint64_t reclaim_call;
     bool ending;
     uint64_t removal_call;
 };
@@ -72,3 +75,8 @@ void kept_container_add_pause(struct kept_pod *pod);
 void kept_container_launch(struct kept_container *container);
 void kept_container_refuse(struct kept_container *container, const struct err *failure);
 void kept_container_kill(struct kept_container *container);
+
+static inline bool kept_container_has_devices(const struct kept_container *container)
+{
+    return container->spec->devices && *container->spec->devices;
+}

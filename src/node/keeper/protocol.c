@@ -43,6 +43,7 @@ static void wire_pod(struct wire *wire, struct keeper_pod_spec *pod)
     wire_bool(wire, &pod->has_fs_group);
     wire_value(wire, &pod->fs_group);
     wire_bool(wire, &pod->share_processes);
+    wire_bool(wire, &pod->freezable);
     wire_texts(wire, &pod->sysctls);
     struct keeper_volume *volumes =
         wire_array(wire, pod->volumes, &pod->volume_count, sizeof *volumes);
@@ -72,6 +73,7 @@ static void wire_container(struct wire *wire, struct keeper_container_spec *spec
     wire_value(wire, &spec->memory_limit_bytes);
     wire_value(wire, &spec->pids_limit);
     wire_text(wire, &spec->termination_path);
+    wire_texts(wire, &spec->devices);
 
     uint32_t *groups = wire_array(wire, spec->groups, &spec->group_count, sizeof *groups);
     for (size_t i = 0; i < spec->group_count; i++)
@@ -137,6 +139,7 @@ void wire_info(struct wire *wire, struct keeper_info *info)
     wire_value(wire, &info->service_prefix);
     wire_text(wire, &info->runtime);
     wire_text(wire, &info->warning);
+    wire_text(wire, &info->inventory);
     wire_value(wire, &info->bridge);
 }
 
@@ -333,6 +336,9 @@ bool keeper_request_check(const struct keeper_request *request, struct err *err)
     case KEEPER_PRUNE:
     case KEEPER_REMOVE_POD:
     case KEEPER_LIST_PORTS:
+    case KEEPER_FREEZE:
+    case KEEPER_RECLAIM:
+    case KEEPER_THAW:
         return true;
     default:
         return err_set(err, ERR_UNSUPPORTED, "the keeper knows no request %u", request->verb);

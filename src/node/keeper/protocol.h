@@ -20,6 +20,9 @@ enum keeper_verb {
     KEEPER_SIGNAL,          /* pod, name, number */
     KEEPER_EXEC,            /* pod, name, list, number; the answer has number, killed and text */
     KEEPER_SESSION,         /* pod, name, list, number (1: a terminal); answered with descriptors */
+    KEEPER_FREEZE,          /* pod */
+    KEEPER_RECLAIM,         /* pod */
+    KEEPER_THAW,            /* pod */
     KEEPER_VERB_COUNT,
 };
 

@@ -93,6 +93,8 @@ static bool build_volume(struct keeper_volume *out, struct files *files,
                          const struct files_context *context, const json_t *volume, struct err *err)
 {
     const char *claim = obj_str(volume, "persistentVolumeClaim.claimName");
+    const json_t *bound = claim ? json_object_get(obj_get(context->plan, "claims"), claim) : NULL;
+    const json_t *host_path = json_is_object(bound) ? bound : obj_get(volume, "hostPath");
     *out = (struct keeper_volume){.name = obj_str(volume, "name"), .kind = KEEPER_VOLUME_DISK};
     if (files_volume(volume)) {
         if (!files_build(context, volume, files, err))
@@ -100,16 +102,16 @@ static bool build_volume(struct keeper_volume *out, struct files *files,
         out->kind = KEEPER_VOLUME_FILES;
         out->files = files->items;
         out->file_count = files->count;
+    } else if (host_path) {
+        const char *type = obj_str(host_path, "type");
+        out->kind = KEEPER_VOLUME_HOST;
+        out->source = obj_str(host_path, "path");
+        out->host_type = text_empty(type) ? NULL : type;
     } else if (claim) {
         out->kind = KEEPER_VOLUME_CLAIM;
-        out->source = json_string_value(json_object_get(obj_get(context->plan, "claims"), claim));
+        out->source = json_string_value(bound);
         if (!out->source)
             return err_set(err, ERR_NOT_FOUND, "persistentvolumeclaim \"%s\" not found", claim);
-    } else if (obj_get(volume, "hostPath")) {
-        const char *type = obj_str(volume, "hostPath.type");
-        out->kind = KEEPER_VOLUME_HOST;
-        out->source = obj_str(volume, "hostPath.path");
-        out->host_type = text_empty(type) ? NULL : type;
     } else if (text_eq(obj_str(volume, "emptyDir.medium"), "Memory")) {
         out->kind = KEEPER_VOLUME_MEMORY;
         out->size_bytes = bytes_of(spec_milli(obj_get(volume, "emptyDir.sizeLimit")));

@@ -26,7 +26,7 @@ bool sandbox_launch_build(struct sandbox_launch *launch, const struct files_cont
 void sandbox_launch_fini(struct sandbox_launch *launch);
 
 struct container_launch {
-    struct keeper_container_spec spec; /* the caller sets `run` */
+    struct keeper_container_spec spec; /* the caller sets `run` and `devices` */
 
     struct strings layers, args, env, cap_add, cap_drop, sub_paths;
     char *user, *group;

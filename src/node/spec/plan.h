@@ -12,16 +12,22 @@
  *     strategy, minReadySeconds, paused
  *     refusal             {reason, message}: why no pod may be made
  *     secrets, configMaps name → object, for those that are used and exist
- *     claims              name → UID, for those that are bound
+ *     claims              name → UID, or the hostPath of its PersistentVolume; if it is bound
  *     pullSecrets         names, those of the service account included
  *     serviceAccountUID
  *     links               the variables of enableServiceLinks
  *     node                the Node object
  *     registries          {insecure, ca}
+ *     sharing             {leastStay, longestWait}, in milliseconds
+ *     share               of a revision: {floor, onTrial, unreachable, deadline}; see share.h
  */
 #pragma once
 
 #include "base/json.h"
+
+enum {
+    PLAN_USUAL_DEADLINE_S = 600 /* where share.deadline is absent */
+};
 
 /* A string for a packed plan. */
 json_t *plan_pack_part(const json_t *part);

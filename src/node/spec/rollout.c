@@ -1,6 +1,7 @@
 #include "node/spec/rollout.h"
 
 #include "api/condition.h"
+#include "api/napping.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -77,7 +78,9 @@ json_t *rollout_pod_summary(const json_t *pod)
 {
     const json_t *ready =
         condition_is_true(pod, CONDITION_READY) ? condition_get(pod, CONDITION_READY) : NULL;
-    bool failed = text_eq(obj_str(pod, "status.phase"), "Failed");
+    /* One that naps is no more a replica than one that has failed. */
+    bool failed = text_eq(obj_str(pod, "status.phase"), "Failed") ||
+                  text_eq(obj_str(pod, "status.reason"), REASON_NAPPING);
     /* clang-format off */
     return json_pack("{s:{s:s*, s:{s:s*}}, s:{s:s*, s:[o*]}}",
         "metadata", "deletionTimestamp", obj_str(pod, "metadata.deletionTimestamp"),

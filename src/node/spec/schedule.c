@@ -2,9 +2,10 @@
 
 #include "api/object.h"
 #include "api/selector.h"
+#include "base/alloc.h"
 #include "base/text.h"
 
-#define NO_NODE "0/1 nodes are available: "
+#define NO_NODE SCHEDULE_NO_NODE
 #define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
 
 static bool selects(const json_t *label_selector, const json_t *labels)
@@ -104,7 +105,7 @@ bool schedule_suits_node(const json_t *plan, struct err *err)
     return true;
 }
 
-static int64_t amount(const json_t *amounts, const char *resource)
+int64_t schedule_amount(const json_t *amounts, const char *resource)
 {
     return json_integer_value(json_object_get(amounts, resource));
 }
@@ -114,18 +115,41 @@ static int64_t add_capped(int64_t a, int64_t b)
     return a > INT64_MAX - b ? INT64_MAX : a + b;
 }
 
+/* Whether the container still runs when the next one starts. */
+static bool stays(const json_t *spec, size_t index)
+{
+    return index >= json_array_size(obj_get(spec, "initContainers")) ||
+           text_eq(obj_str(spec_container(spec, index), "restartPolicy"), "Always");
+}
+
 /* Containers that run side by side add up. An init container runs beside the sidecars before it. */
 static int64_t pod_request(const json_t *spec, const char *resource)
 {
     int64_t together = 0, peak = 0;
-    size_t init_count = json_array_size(obj_get(spec, "initContainers"));
     spec_each_container(container, spec) {
         int64_t sum = add_capped(together, spec_request_milli(container, resource));
-        if (container_index >= init_count || text_eq(obj_str(container, "restartPolicy"), "Always"))
+        if (stays(spec, container_index))
             together = sum;
         peak = MAX(peak, sum);
     }
     return peak;
+}
+
+json_t *schedule_container_devices(const json_t *spec, size_t index, const json_t *devices)
+{
+    json_t *own = json_array();
+    json_auto_t *dealt = json_object();
+    obj_each(device, devices) {
+        const char *name = json_string_value(device);
+        scoped(free_drop) char *resource = xmemdup(name, strcspn(name, "="));
+        int64_t position = schedule_amount(dealt, resource);
+        json_object_set_new(dealt, resource, json_integer(position + 1000));
+        for (size_t i = 0; i < index; i++)
+            position -= stays(spec, i) ? spec_request_milli(spec_container(spec, i), resource) : 0;
+        if (position >= 0 && position < spec_request_milli(spec_container(spec, index), resource))
+            json_array_append(own, device);
+    }
+    return own;
 }
 
 json_t *schedule_requests(const json_t *spec)
@@ -140,28 +164,27 @@ json_t *schedule_requests(const json_t *spec)
     return requests;
 }
 
-bool schedule_fits(const json_t *plan, const json_t *requests, const json_t *committed,
-                   struct err *err)
+bool schedule_fits(const json_t *plan, const json_t *requests, struct err *err)
 {
     const json_t *allocatable = obj_get(plan, "node.status.allocatable");
-    const char *short_of = NULL;
     obj_each_key(resource, requests) {
         const json_t *quantity = json_object_get(allocatable, resource);
-        int64_t total = spec_milli(quantity), wanted = amount(requests, resource);
-        if (wanted > total)
+        if (schedule_amount(requests, resource) > spec_milli(quantity))
             return err_set(err, ERR_INVALID,
-                           NO_NODE "1 Insufficient %s. The whole machine has only %s.", resource,
-                           json_string_value(quantity) ?: "0");
-        if (wanted > total - amount(committed, resource))
-            short_of = resource;
+                           NO_NODE "1 Insufficient %s. The whole machine has only %s%s.", resource,
+                           json_string_value(quantity) ?: "0",
+                           quantity || !strchr(resource, '/')
+                               ? ""
+                               : ": knap found no CDI spec of that kind when it started");
     }
-    return !short_of || err_set(err, ERR_UNAVAILABLE, NO_NODE "1 Insufficient %s.", short_of);
+    return true;
 }
 
 void schedule_commit(json_t *committed, const json_t *requests, int sign)
 {
     obj_each_key(resource, requests) {
-        int64_t sum = amount(committed, resource) + sign * amount(requests, resource);
+        int64_t sum =
+            schedule_amount(committed, resource) + sign * schedule_amount(requests, resource);
         json_object_set_new(committed, resource, json_integer(sum));
     }
 }

@@ -67,24 +67,34 @@ static void test_requests(void **state)
     unit_assert_json(requests, "{cpu: 1100, memory: 7000, pods: 1000}");
 }
 
-static void test_shortage_passes_and_oversize_does_not(void **state)
+static void test_oversize_never_fits(void **state)
 {
     json_auto_t *plan = plan_with("{}", NULL);
-    json_auto_t *committed = json_object();
     json_auto_t *most = unit_yaml("{cpu: 1500}");
     json_auto_t *device = unit_yaml("{nvidia.com/gpu: 1000}");
     scoped(err_fini) struct err err = {0};
 
-    assert_false(schedule_fits(plan, device, committed, &err));
+    assert_true(schedule_fits(plan, most, &err));
+    assert_false(schedule_fits(plan, device, &err));
     assert_int_equal(err.code, ERR_INVALID);
     unit_assert_contains(err.message, "Insufficient nvidia.com/gpu");
+    unit_assert_contains(err.message, "no CDI spec");
+}
 
-    assert_true(schedule_fits(plan, most, committed, &err));
-    schedule_commit(committed, most, 1);
-    assert_false(schedule_fits(plan, most, committed, &err));
-    assert_int_equal(err.code, ERR_UNAVAILABLE);
-    schedule_commit(committed, most, -1);
-    assert_true(schedule_fits(plan, most, committed, &err));
+static void test_containers_that_run_together_share_no_device(void **state)
+{
+    json_auto_t *spec =
+        unit_yaml("{initContainers: [{restartPolicy: Always, resources: {limits: {a.io/gpu: 1}}},"
+                  "                  {resources: {limits: {a.io/gpu: 2}}}],"
+                  " containers: [{resources: {limits: {a.io/gpu: 1, b.io/nic: 1}}}, {},"
+                  "              {resources: {limits: {a.io/gpu: 1}}}]}");
+    json_auto_t *devices = unit_yaml("[a.io/gpu=0, a.io/gpu=3, b.io/nic=x, a.io/gpu=5]");
+    static const char *const wanted[] = {"[a.io/gpu=0]", "[a.io/gpu=3, a.io/gpu=5]",
+                                         "[a.io/gpu=3, b.io/nic=x]", "[]", "[a.io/gpu=5]"};
+    for (size_t i = 0; i < countof(wanted); i++) {
+        json_auto_t *own = schedule_container_devices(spec, i, devices);
+        unit_assert_json(own, wanted[i]);
+    }
 }
 
 static void test_neighbours(void **state)
@@ -116,7 +126,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_node_rules),
         cmocka_unit_test(test_requests),
-        cmocka_unit_test(test_shortage_passes_and_oversize_does_not),
+        cmocka_unit_test(test_oversize_never_fits),
+        cmocka_unit_test(test_containers_that_run_together_share_no_device),
         cmocka_unit_test(test_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
