@@ -1,6 +1,7 @@
 #include "gateway/gateway.h"
 #include "api/names.h"
 #include "autoscale/autoscale.h"
+#include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "node/keeper/keeper.h"
 #include "node/node.h"
@@ -56,12 +57,14 @@ bool standalone_start_gateway(struct standalone *s, const struct standalone_opti
         {.fd = host->gateway_fd, .internal = true},
         {.fd = options->tls.fd, .tls = true}, /* last, since it may be off */
     };
+    const struct gateway_guest guest = standalone_plane_guest(s->plane);
     const struct gateway_options gateway = {
         .listeners = listeners,
         .listener_count = countof(listeners) - (options->tls.fd < 0),
         .workers = options->workers,
         .internal_ip = bridge.text,
         .hooks = {.on_waiting = on_waiting, .on_idle = on_idle, .arg = s},
+        .guest = &guest,
     };
     s->gateway = gateway_new(s->cluster, &gateway, err);
     return s->gateway;
