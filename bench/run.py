@@ -1,7 +1,4 @@
-"""Measures knap beside its peers, in one run. Needs root and two cores; `make bench` runs it.
-
-Name measures to run only those: cold, warm, burst, memory.
-"""
+"""Measures knap beside its peers, in one run. Needs root and two cores; `make bench` runs it."""
 import statistics
 import sys
 import tempfile
@@ -11,12 +8,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 
 import cold  # noqa: E402
 import memory  # noqa: E402
+import nap  # noqa: E402
 import warm  # noqa: E402
 from harness import host  # noqa: E402
 from rig import Result  # noqa: E402
 
 MEASURES = {"cold": cold.one_request, "warm": warm.measure, "burst": cold.burst,
-            "memory": memory.measure}
+            "memory": memory.measure, "nap": nap.measure}
 
 
 def report(result: Result) -> bool:
@@ -40,7 +38,7 @@ def report(result: Result) -> bool:
 
 def main(names: list[str]) -> bool:
     if not set(names) <= set(MEASURES):
-        sys.exit(__doc__)
+        sys.exit(f"Name measures to run only those: {', '.join(MEASURES)}")
     host.isolate()
     met = True
     for name in names or MEASURES:

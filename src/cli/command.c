@@ -7,6 +7,7 @@
 #include "cli/flags.h"
 #include "cli/help/guess.h"
 #include "cli/output.h"
+#include "cli/simulate/simulate.h"
 
 static bool command_version(int argc, char **argv, struct err *err)
 {
@@ -71,6 +72,10 @@ const struct command commands[] = {
      .examples = "docker save hello:v1 | knap image import -\n"
                  "knap image list\n",
      .verbs = "import list rm"},
+    {"simulate", "Replay a request log under other autoscaling settings", command_simulate,
+     .examples = "knap simulate requests.log --service llm\n"
+                 "knap simulate requests.log -f llm.yaml --set window=1m,5m --set min-scale=0,1\n"
+                 "knap simulate arrivals.csv --cold-start 45s -o json\n"},
     {"token", "Replace the administrator's token", command_token, .examples = "knap token rotate\n",
      .verbs = "rotate"},
     {"completion", "Print the completion script of a shell", command_completion,

@@ -25,6 +25,12 @@ static json_t *list_gone_logs(void *arg, const char *ns)
     return node_log_list_gone(s->node, ns);
 }
 
+static json_t *report_devices(void *arg)
+{
+    struct standalone *s = arg;
+    return node_report_devices(s->node);
+}
+
 static json_t *report_topics(void *arg)
 {
     struct standalone *s = arg;
@@ -46,6 +52,7 @@ static void on_body(struct api_request *request, struct slice body)
         .user = request->user,
         .may = may,
         .may_arg = request,
+        .devices = report_devices,
         .gone_logs = list_gone_logs,
         .topics = report_topics,
         .arg = s,
