@@ -159,9 +159,9 @@ void eventfile_bind_text(sqlite3_stmt *statement, int parameter, const char *tex
     sqlite3_bind_text(statement, parameter, text, -1, SQLITE_STATIC);
 }
 
-bool eventfile_failed(const struct eventfile *file)
+enum err_code eventfile_failed(const struct eventfile *file)
 {
-    return file->failure.code != ERR_NONE;
+    return file->failure.code;
 }
 
 bool eventfile_step(struct eventfile *file, sqlite3_stmt *statement)

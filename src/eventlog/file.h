@@ -73,7 +73,8 @@ bool eventfile_step(struct eventfile *file, sqlite3_stmt *statement);
 sqlite3_stmt *eventfile_first(struct eventfile *file, sqlite3_stmt *statement);
 
 void eventfile_damaged(struct eventfile *file, const char *how);
-bool eventfile_failed(const struct eventfile *file);
+/* ERR_NONE if nothing has failed. */
+enum err_code eventfile_failed(const struct eventfile *file);
 
 /* Ends a piece of work, and commits if it began with SQL_BEGIN: true means that it is synced. */
 bool eventfile_end(struct eventfile *file, struct err *err);

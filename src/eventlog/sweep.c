@@ -192,7 +192,7 @@ static int64_t advance_front(struct eventlog_topic *topic, int64_t most_bytes)
 }
 
 /* Returns whether it came to an end before the effort was spent. */
-static bool sweep(struct eventlog_topic *topic, int64_t most_bytes, int64_t *effort)
+static bool sweep_until_spent(struct eventlog_topic *topic, int64_t most_bytes, int64_t *effort)
 {
     struct eventlog *log = topic->log;
     for (size_t i = 0; i < topic->reader_count; i++)
@@ -206,10 +206,20 @@ static bool sweep(struct eventlog_topic *topic, int64_t most_bytes, int64_t *eff
     return true;
 }
 
+static bool sweep(struct eventlog_topic *topic, int64_t most_bytes, int64_t *effort)
+{
+    struct eventfile *file = topic->log->file;
+    if (topic->damaged || eventfile_failed(file))
+        return false;
+    bool ended = sweep_until_spent(topic, most_bytes, effort);
+    topic->damaged = eventfile_failed(file) == ERR_MALFORMED;
+    return ended;
+}
+
 /* One that has not been opened has no limits yet. */
 static bool may_sweep(const struct eventlog_topic *topic)
 {
-    return topic->deleted || topic->limits.quota_bytes;
+    return !topic->damaged && (topic->deleted || topic->limits.quota_bytes);
 }
 
 void sweep_step(struct eventlog *log)
