@@ -1,4 +1,5 @@
 """Several services on one stand-in card. tests/unit/node/share_test.c has the policy's details."""
+import contextlib
 import itertools
 import threading
 import time
@@ -9,7 +10,9 @@ import pytest
 from harness.devices import (GPU, cleared_namespace, deploy, event_reasons, knap_with_cards, model,
                              pod_of)
 from harness.host import REPO, until
+from harness.images import app_layer, digest, tar
 from harness.namespace import condition
+from harness.registry import Registry
 
 TRACE = REPO / "tests/unit/node/share_trace.txt"
 
@@ -96,6 +99,19 @@ def test_drain_is_taken_back_when_nobody_waits_any_more(ns):
         assert pod_of(ns, "holder") == pod
 
 
+def test_revision_leaves_the_line_when_its_caller_has_left(ns):
+    ns.knap.configure("autoscaler", {"least-stay": "0s"})
+    deploy(ns, "waiter")
+    deploy(ns, "holder")
+    with ns.hold("holder") as pod:
+        with contextlib.closing(ns.knap.connect()) as caller:
+            caller.request("GET", "/", headers={"Host": ns.host("waiter")})
+            await_giving_way(ns, pod)
+        assert pod_of(ns, "holder") == pod
+        until(lambda: not ns.pods("waiter"))
+    ns.wait("ksvc", "waiter")
+
+
 def test_min_scale_holds(ns):
     deploy(ns, "pinned", scaling={"min-scale": 1})
     ns.knap.configure("autoscaler", {"least-stay": "0s", "longest-wait": "1s"})
@@ -148,6 +164,20 @@ def test_update_needs_no_spare_card(ns, pool, least):
     assert pod_of(ns, "llm").startswith("llm-00002")
 
 
+def test_update_takes_the_card_only_once_it_has_its_image(ns):
+    deploy(ns, "llm")
+    pod = pod_of(ns, "llm")
+    with Registry() as registry:
+        extra = tar({"weights": b"new"})
+        registry.push("llm:2", [app_layer(), extra], Entrypoint=["/app"])
+        blob = registry.blob_file(digest(extra))
+        blob.unlink()
+        update(ns, "llm", container={"image": f"{registry.host}/llm:2"})
+        until(lambda: "once it has its image:" in
+              condition(ns.get("rev", "llm-00002")).get("message", ""), "the pull to fail")
+        assert pod_of(ns, "llm") == pod and "GivingWay" not in event_reasons(ns)
+
+
 def test_newer_revision_replaces_one_that_hangs(ns):
     ns.create(model("llm", env={"START_DELAY_MS": 600000}))
     until(lambda: any(pod["status"].get("phase") == "Running" for pod in ns.pods("llm")))
@@ -157,7 +187,7 @@ def test_newer_revision_replaces_one_that_hangs(ns):
 
 
 def test_ten_services_on_one_card(ns, pool):
-    """Each pod notes its start and its end in a file, from its first and its last process."""
+    """Each pod's first process notes its start and its end in a file."""
     longest_wait_s = 15
     trace = [tuple(map(int, line.split())) for line in TRACE.read_text().splitlines()
              if not line.startswith("#")]

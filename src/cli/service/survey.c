@@ -4,6 +4,7 @@
 #include "api/names.h"
 #include "api/object.h"
 #include "api/why.h"
+#include "api/why_sources.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -43,14 +44,11 @@ bool survey_config(struct client *client, struct config *config)
 json_t *survey_explain(struct client *client, const json_t *service, const struct config *config,
                        struct err *err)
 {
-    static const enum kind_id kinds[] = {
-        KIND_CONFIGURATION,  KIND_ROUTE,      KIND_INGRESS, KIND_REVISION,
-        KIND_POD_AUTOSCALER, KIND_DEPLOYMENT, KIND_POD};
     json_auto_t *objects = json_array();
-    for (size_t i = 0; i < countof(kinds); i++) {
-        scoped(free_drop) char *selector = xasprintf(
-            "%s=%s", kinds[i] == KIND_INGRESS ? LABEL_ROUTE : LABEL_SERVICE, obj_name(service));
-        json_auto_t *found = resource_select(client, kinds[i], client->ns, selector, err);
+    for (size_t i = 0; i < countof(why_sources); i++) {
+        const struct why_source *source = &why_sources[i];
+        scoped(free_drop) char *selector = xasprintf("%s=%s", source->label, obj_name(service));
+        json_auto_t *found = resource_select(client, source->kind, client->ns, selector, err);
         /* Who may deploy need not be allowed to see the internal kinds. */
         if (!found && err->code != ERR_FORBIDDEN)
             return NULL;

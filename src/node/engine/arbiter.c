@@ -10,6 +10,7 @@
 
 enum {
     RECONSIDER_GAP_MS = 5, /* a fast revision may fall idle thousands of times a second */
+    CALLER_CHECK_MS = 500, /* no event says that a caller has given up */
 };
 
 struct survey {
@@ -53,6 +54,7 @@ static struct share_service describe_service(const struct pod *pod)
     const json_t *plan = workload->plan ?: pod->plan, *template = obj_get(plan, "template");
     if (!pod_revision(pod))
         return (struct share_service){.plain = true};
+    bool wakes = pod->room.lent || (pod->announced && pod->nap.settings.wake_hook);
     struct share_service service = {
         .family = obj_label(template, LABEL_CONFIGURATION_UID),
         .floor = workload->given_up ? 0 : (int)obj_int(plan, "share.floor", 0),
@@ -60,7 +62,7 @@ static struct share_service describe_service(const struct pod *pod)
                     !obj_get(plan, "share.unreachable"),
         .proven_ms = workload->proven_ms,
         .waiting_since_ms = hooks->waiting_since(hooks->arg, pod_namespace(pod), pod_revision(pod)),
-        .start_ms = workload->start_ms,
+        .start_ms = wakes ? workload->wake_ms : workload->start_ms,
         .leave_ms = workload->leave_ms,
         .deadline_ms = 1000 * obj_int(plan, "share.deadline", PLAN_USUAL_DEADLINE_S),
     };
@@ -198,6 +200,9 @@ void arbiter_run(void *arg)
     survey_init(&survey, engine, first);
     const struct share *share = &survey.share;
     int64_t again_ms = share_decide(share, engine->arbitrated_ms);
+    for (size_t i = 0; i < share->waiter_count; i++)
+        if (share->services[share->waiters[i].service].waiting_since_ms)
+            again_ms = MIN(again_ms, engine->arbitrated_ms + CALLER_CHECK_MS);
     if (again_ms != SHARE_NEVER)
         delay_start(engine->arbiter_timer, again_ms - engine->arbitrated_ms);
     for (size_t i = 0; i < share->holder_count; i++)
@@ -207,6 +212,9 @@ void arbiter_run(void *arg)
         pod->room.admitted = share->waiters[i].admitted;
         if (pod->room.admitted)
             pod_advance(pod);
+        else if (share->waiters[i].pointless && pod->room.wants &&
+                 !obj_get(pod->plan, "share.onTrial"))
+            workload_note_yield(pod); /* its callers have left, or the autoscaler is behind */
     }
     list_foreach(pod, &engine->line, struct pod, room.line) {
         scoped(free_drop) char *cause = room_describe_wait(pod);

@@ -100,7 +100,8 @@ static void schedule(struct pod *pod)
     if (refusal || !may_run(pod, requests, &err)) {
         room_leave_line(pod);
         pod_set_unscheduled(pod, refusal ?: err.message, err.code == ERR_UNAVAILABLE);
-    } else if (room_ask(pod, requests)) {
+    } else if ((room_is_free(pod, requests) || prefetch_advance(pod)) && room_ask(pod, requests)) {
+        prefetch_stop(pod);
         room_take(pod, requests);
         pod->stage = POD_SCHEDULED;
         set_condition(pod, POD_CONDITION_SCHEDULED, true);
@@ -464,6 +465,7 @@ void pod_stop(struct pod *pod)
         pod->stopping = true;
         pod->kill_at_ms = kill_at_ms;
         nap_abandon(pod);
+        prefetch_stop(pod);
         room_leave_line(pod);
         arbiter_wake(pod->engine);
         pod_each_container(container, pod) {
@@ -571,6 +573,7 @@ void pod_free(struct pod *pod)
     pod_each_container(container, pod)
         container_fini(container);
     ports_fini(pod);
+    prefetch_stop(pod);
     nap_fini(pod);
     room_fini(pod);
     if (pod->removal)

@@ -34,14 +34,23 @@ static enum image_pull_policy policy_of(const json_t *container)
     return image_pull_policy_of(obj_str(container, "imagePullPolicy"));
 }
 
-struct image *puller_ready_image(struct puller *puller, const json_t *container)
+static struct image *unpacked_image(struct puller *puller, const json_t *container)
 {
-    if (policy_of(container) == IMAGE_PULL_ALWAYS)
-        return NULL;
     scoped(err_fini) struct err err = {0};
     scoped(image_drop) struct image *image =
         image_store_lookup(puller->store, obj_str(container, "image") ?: "", &err);
     return image && !first_packed_layer(puller, image) ? take(image) : NULL;
+}
+
+struct image *puller_ready_image(struct puller *puller, const json_t *container)
+{
+    return policy_of(container) == IMAGE_PULL_ALWAYS ? NULL : unpacked_image(puller, container);
+}
+
+bool puller_has_image(struct puller *puller, const json_t *container)
+{
+    scoped(image_drop) struct image *image = unpacked_image(puller, container);
+    return image != NULL;
 }
 
 static void pull_free(void *arg)

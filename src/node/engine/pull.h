@@ -17,6 +17,8 @@ struct puller {
 /* The container's image, if it can run as it is and its pull policy allows that; else NULL. Reads
  * two small files. The caller frees it. */
 struct image *puller_ready_image(struct puller *puller, const json_t *container);
+/* The same, whatever the policy. */
+bool puller_has_image(struct puller *puller, const json_t *container);
 
 /* A member of its owner. */
 struct pull_wait {

@@ -48,10 +48,15 @@ void room_leave_line(struct pod *pod)
     pod->room.admitted = false;
 }
 
+bool room_is_free(const struct pod *pod, const json_t *wants)
+{
+    return list_empty(&pod->engine->line) && !find_shortage(pod, wants);
+}
+
 bool room_ask(struct pod *pod, json_t *wants)
 {
     struct engine *engine = pod->engine;
-    if (pod->room.admitted || (list_empty(&engine->line) && !find_shortage(pod, wants))) {
+    if (pod->room.admitted || room_is_free(pod, wants)) {
         room_leave_line(pod);
         return true;
     }

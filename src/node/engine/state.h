@@ -70,6 +70,7 @@ struct workload {
     bool given_up;     /* it gave way before it had ever been ready */
     int64_t proven_ms; /* these three as in struct share_service */
     int64_t start_ms, leave_ms;
+    int64_t wake_ms; /* in place of start_ms, for a pod that comes back from a nap */
 };
 
 enum container_role {
@@ -162,6 +163,11 @@ struct room {
     int64_t asked_ms; /* when it was asked to give way, or 0 */
 };
 
+struct prefetch {
+    struct pull_wait pull;
+    size_t done; /* the containers whose images are there */
+};
+
 enum nap_stage {
     NAP_AWAKE,
     NAP_DRAINING,
@@ -213,11 +219,12 @@ struct pod {
 
     enum pod_stage stage;
     struct room room;
+    struct prefetch prefetch;
     struct nap nap;
     struct timing timing;
     struct keeper_pod *sandbox;
     struct keeper_call *removal;
-    struct delay *timer; /* back-off for the sandbox, renewal of tokens, or the end */
+    struct delay *timer; /* back-off for a pull or the sandbox, renewal of tokens, or the end */
     unsigned setbacks;
     struct port_watch ports;
 
@@ -295,6 +302,7 @@ static inline const char *pod_revision(const struct pod *pod)
 }
 
 /* room.c */
+bool room_is_free(const struct pod *pod, const json_t *wants); /* and nobody waits */
 /* Whether the pod may take that now. If not it stands in line, and is advanced when it may. */
 bool room_ask(struct pod *pod, json_t *wants);
 void room_leave_line(struct pod *pod);
@@ -308,6 +316,11 @@ void room_note_change(struct engine *engine);
 int64_t room_free(const struct pod *pod, const char *resource); /* on the pod's machine */
 char *room_describe_wait(const struct pod *pod);
 json_t *room_describe_devices(const struct engine *engine);
+
+/* prefetch.c */
+bool prefetch_advance(
+    struct pod *pod); /* whether it has its images; if not, it is advanced later */
+void prefetch_stop(struct pod *pod);
 
 /* arbiter.c. The first two ask for a run: at once, and at a bounded rate. */
 void arbiter_wake(struct engine *engine);

@@ -57,7 +57,8 @@ void timing_end(struct pod *pod)
     if (timing->end_us[TIMING_ROOM]) {
         /* A pull says nothing of the next start. */
         int64_t from_us = MAX(timing->end_us[TIMING_ROOM], timing->end_us[TIMING_PULL]);
-        pod->workload->start_ms = (now_us - from_us) / 1000;
+        *(pod->announced ? &pod->workload->wake_ms : &pod->workload->start_ms) =
+            (now_us - from_us) / 1000;
         if (is_only_ready(pod))
             report(pod, now_us);
     }

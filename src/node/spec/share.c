@@ -80,6 +80,7 @@ static void form_line(struct round *round)
                                                  : MAX(waiter->since_ms, service->waiting_since_ms);
         round->line[i] = (struct place){waiter, service, claim, since_ms};
         waiter->admitted = false;
+        waiter->pointless = claim == CLAIM_UNUSED && !round->active[waiter->service];
     }
     qsort(round->line, share->waiter_count, sizeof *round->line, compare_places);
 }

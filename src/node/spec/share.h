@@ -56,7 +56,9 @@ struct share_waiter {
     int64_t since_ms;
     const int64_t *needs;
 
-    bool admitted; /* the result: what it needs is free, and its own */
+    /* The results. */
+    bool admitted;  /* what it needs is free, and its own */
+    bool pointless; /* its service has no pod, and nothing that asks for one */
 };
 
 struct share {
