@@ -11,7 +11,6 @@ enum upstream_part {
 };
 
 #define REASON_BUILT_IN "BuiltIn"
-#define REASON_NO_EVENTING "NoEventing"
 
 /* Which part a Deployment would run, judged by its images. Takes NULL. */
 enum upstream_part upstream_deployment(const json_t *deployment);

@@ -7,6 +7,7 @@
 #include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cluster/local.h"
+#include "eventing/control/control.h"
 #include "eventing/plane/host.h"
 #include "gateway/gateway.h"
 #include "image/image.h"
@@ -14,11 +15,19 @@
 #include "node/node.h"
 #include "serving/serving.h"
 
+static bool start_eventing(struct standalone *s, const struct standalone_options *options,
+                           struct err *err)
+{
+    (void)options, (void)err;
+    s->eventing_control = eventing_control_new(s->cluster, s->plane);
+    return true;
+}
+
 /* In the order in which they start. The API is last, since its kubeconfig says that knap is ready.
  */
 static standalone_start_fn *const parts[] = {
     standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
-    standalone_start_serving,   standalone_start_api,
+    standalone_start_serving,   start_eventing,           standalone_start_api,
 };
 
 static bool open_storage(struct standalone *s, uv_loop_t *loop,
@@ -54,6 +63,7 @@ static void stop_controllers(struct standalone *s)
 {
     standalone_set_wire(s, false);
     apiserver_free(take(s->apiserver));
+    eventing_control_free(take(s->eventing_control));
     if (s->serving)
         serving_free(take(s->serving));
     if (s->autoscale)
