@@ -10,7 +10,7 @@ FLOORS = {
     "eventlog": 3, "image": 3, "store": 3, "telemetry": 3,
     "cluster": 4,
     "apiserver": 5, "autoscale": 5, "console": 5, "eventing": 5, "gateway": 5, "node": 5,
-    "serving": 5,
+    "kube": 5, "serving": 5,
     "cli": 6,
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')

@@ -2,14 +2,16 @@
 import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
-from conftest import serving
 from harness.browser import chromium
+from harness.devices import cleared_namespace, deploy, knap_with_cards
+from harness.flows import Subscribers, manifest, ready, reference, send, to
 from harness.host import until
 from harness.namespace import service
+from harness.server import SANITIZED
 from test_access import binding, holding, rbac, refusal, rule, token_of
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -18,7 +20,7 @@ ENDPOINTS = "/knap/v1/console"
 
 @pytest.fixture(scope="module")
 def knap():
-    with serving() as server:
+    with knap_with_cards(1) as server:
         yield server
 
 
@@ -55,7 +57,7 @@ def test_an_empty_console_says_what_to_do(page):
     assert "token" not in page.driver.current_url
     look_everywhere(page, "empty")
     page.go("#/devices")
-    page.wait("main", "No devices", "/etc/cdi")
+    page.wait("td", "free")
     page.go("#/events")
     page.wait("main", "No Brokers or sources yet")
     page.driver.refresh()
@@ -131,22 +133,72 @@ def test_a_burst_shows_in_the_chart_the_waterfall_and_the_logs(page, ns):
         for mark in "demand", "pods", "cold", "panic":
             page.wait(f".chart .{mark}")
         assert len(page.wait(".waterfall .phase")) >= 3
-    ns.request("burst", f"/log?text={quote(MARKUP)}")
-    assert "".join(page.wait(".log", "bold")).count("bold") == 1
+    ns.sh("burst", f"echo '{MARKUP}' > /proc/$PPID/fd/1")
+    assert "".join(page.wait(".log", MARKUP)).count("bold") == 1
     look_everywhere(page, "service")
 
 
-def test_a_thousand_services(page, ns):
+def test_the_holder_of_a_device_and_those_who_wait(page, knap):
+    with cleared_namespace(knap) as ns, ThreadPoolExecutor(1) as pool:
+        knap.configure("autoscaler", {"least-stay": "0s"})
+        for name in "llama", "whisper":
+            deploy(ns, name)
+        page.go("#/devices")
+        with ns.hold("llama"):
+            answer = pool.submit(ns.request, "whisper")
+            page.wait("td:nth-child(2)", "llama-00001")
+            page.wait("td:nth-child(3)", "whisper-00001")
+            page.wait("td:nth-child(1)", "nvidia.com/gpu=0", "80GB")
+            look_everywhere(page, "devices")
+        assert answer.result().status == 200
+        page.wait("td:nth-child(2)", "whisper-00001")
+
+
+def test_the_flow_of_events_with_backlog_and_failures(page, knap, ns):
+    with Subscribers() as sinks:
+        broker = ready(ns, "Broker", "orders")
+        ns.deploy("billing")
+        ready(ns, "PingSource", "nightly", schedule="0 0 29 2 *", sink=to("Broker", "orders"))
+        ready(ns, "Channel", "audit")
+        ready(ns, "Subscription", "archive", channel=reference("Channel", "audit"),
+              subscriber=sinks.at("archive"))
+        ready(ns, "Trigger", "to-billing", broker="orders", subscriber=to("Service", "billing"))
+        ready(ns, "Trigger", "to-audit", broker="orders", subscriber=to("Channel", "audit"))
+        ready(ns, "Trigger", "to-mail", broker="orders", delivery={"retry": 0},
+              subscriber=sinks.at("mail", lambda got: (400, {}, MARKUP.encode())))
+        ns.create(manifest("Trigger", "to-nowhere", broker="orders", subscriber=to("Service", "x")))
+        ns.wait("triggers", "to-nowhere", type="BrokerReady")
+        for _ in range(3):
+            assert send(knap, broker).status == 202
+        page.go("#/events")
+        page.wait(".node", "orders", "3 accepted")
+        page.wait(".node", "archive", "3 delivered")
+        page.wait(".node.troubled", "to-mail", "3 failed")
+        page.wait(".node.troubled", "to-nowhere", "3 waiting")
+        page.wait("tr", "to-mail", "400")
+        assert len(page.texts(".graph .tip")) == 10
+        look_everywhere(page, "events")
+        page.type("[type=search]", "billing")
+        until(lambda: page.texts(".node .name") == ["nightly", "orders", "to-billing", "billing"],
+              "only the way to billing")
+
+
+def test_a_thousand_services(browser, own_knap):
+    ns = own_knap().namespace()
     ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    count = 300 if SANITIZED else 1000  # each is more than one page
+
+    def create(number):
+        ns.create(service(f"many-{number}", scaling={"initial-scale": 0}))
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(ns.create, (service(f"many-{n}", scaling={"initial-scale": 0})
-                                  for n in range(1000))))
-    page.driver.refresh()
-    page.wait(".bar", "1,000 Services")
-    assert len(page.texts("tbody tr")) == 50
-    look_everywhere(page, "thousand")
-    page.type("[type=search]", "many-999")
-    until(lambda: page.texts("tbody td:first-child") == ["many-999"], "one row")
+        list(pool.map(create, range(count)))
+    browser.open(ns.knap.cli("console").stdout.strip())
+    browser.wait(".bar", f"{count:,} Services")
+    assert len(browser.texts("tbody tr")) == 50
+    look_everywhere(browser, "thousand")
+    browser.type("[type=search]", "many-299")
+    until(lambda: browser.texts("tbody td:first-child") == ["many-299"], "one row")
+    browser.open("about:blank")
 
 
 def test_a_link_opens_the_console_and_no_more(own_knap):

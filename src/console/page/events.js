@@ -122,6 +122,7 @@ export function eventsView(main, signal) {
       troubled.map(node => [`${node.kind} ${node.namespace}/${node.name}`, node.problem]))));
   }
 
+  addEventListener('resize', draw, {signal});
   poll(signal, async () => {
     flow = await call('flow', {signal});
     draw();

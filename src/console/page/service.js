@@ -3,7 +3,7 @@
 import {call, poll} from './api.js';
 import {demandChart, waterfall} from './chart.js';
 import {card, h, outsideLink, show} from './dom.js';
-import {duration, number} from './format.js';
+import {count, duration, number} from './format.js';
 import {readLoad} from './load.js';
 import {logPane} from './logs.js';
 import {serviceState} from './services.js';
@@ -22,7 +22,8 @@ const explanation = why => [
   line('Fix', why.fix),
   line('Where', (why.chain || []).map(step => `${step.kind} ${step.name}`).join(' › ')),
   (why.revisions || []).map(revision => [
-    line(revision.name, [revision.count, revision.stop].filter(Boolean).join(' ')),
+    h('p', {}, h('strong', {}, revision.name), ` has ${revision.percent}% of the traffic and `,
+      [`${count(revision.pods, 'pod')}.`, revision.count, revision.stop].filter(Boolean).join(' ')),
     h('p', {class: 'faint'}, (revision.settings || [])
       .map(setting => `${setting.name} ${setting.value} (${setting.source})`).join(' · ')),
   ]),
@@ -41,6 +42,10 @@ export function serviceView(main, signal, namespace, name) {
     card('Logs', logs.element),
   ];
 
+  let histories = [];
+  const drawChart = () => show(chart, demandChart(histories, chart.clientWidth));
+  addEventListener('resize', drawChart, {signal});
+
   poll(signal, async () => {
     const [service, loadOf] = await Promise.all([call(path, {signal}), readLoad(signal)]);
     if (!title.isConnected) {
@@ -49,9 +54,9 @@ export function serviceView(main, signal, namespace, name) {
     const load = loadOf(namespace, name);
     show(title, h('h1', {}, h('span', {class: 'faint'}, `${namespace} / `), name),
          serviceState(service.why.state, load), outsideLink(service.why.url));
-    const histories = service.revisions.map(revision => revision.history).filter(Boolean);
+    histories = service.revisions.map(revision => revision.history).filter(Boolean);
     show(numbers, figures(load));
-    show(chart, demandChart(histories, chart.clientWidth));
+    drawChart();
     show(coldStart, waterfall(histories));
     show(why, explanation(service.why));
     traffic.update(service);

@@ -15,6 +15,7 @@ from .host import REPO, free_port, until
 from .namespace import Namespace
 
 BINARY = os.path.abspath(os.environ.get("KNAP", REPO / "build/knap"))
+SANITIZED = os.path.exists(BINARY) and b"__asan_init" in Path(BINARY).read_bytes()
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 
 _namespace_numbers = itertools.count(1)
