@@ -62,7 +62,7 @@ static bool describe_node(const json_t *node, struct device_rule *rule, int64_t 
 static bool add_node(json_t *config, const json_t *node, struct buf *rules, struct err *err)
 {
     struct device_rule rule;
-    int64_t mode;
+    int64_t mode = 0;
     if (!describe_node(node, &rule, &mode, err))
         return false;
     if (rule.type != 'p' && rule.access)
