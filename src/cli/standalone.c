@@ -8,7 +8,9 @@
 #include "cli/standalone/parts.h"
 #include "cluster/local.h"
 #include "eventing/control/control.h"
+#include "eventing/kafka/kafka.h"
 #include "eventing/plane/host.h"
+#include "eventing/source/sources.h"
 #include "gateway/gateway.h"
 #include "image/image.h"
 #include "node/keeper/keeper.h"
@@ -27,7 +29,8 @@ static bool start_eventing(struct standalone *s, const struct standalone_options
  */
 static standalone_start_fn *const parts[] = {
     standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
-    standalone_start_serving,   start_eventing,           standalone_start_api,
+    standalone_start_serving,   start_eventing,           standalone_start_sources,
+    standalone_start_api,
 };
 
 static bool open_storage(struct standalone *s, uv_loop_t *loop,
@@ -63,6 +66,8 @@ static void stop_controllers(struct standalone *s)
 {
     standalone_set_wire(s, false);
     apiserver_free(take(s->apiserver));
+    kafka_free(take(s->kafka));
+    sources_free(take(s->sources));
     eventing_control_free(take(s->eventing_control));
     if (s->serving)
         serving_free(take(s->serving));

@@ -41,7 +41,7 @@ typedef bool standalone_start_fn(struct standalone *s, const struct standalone_o
                                  struct err *err);
 
 standalone_start_fn standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
-    standalone_start_serving, standalone_start_api;
+    standalone_start_serving, standalone_start_sources, standalone_start_api;
 
 void standalone_free_telemetry(struct standalone *s);
 

@@ -86,8 +86,9 @@ static bool on_failure(struct partitions *partitions, const struct flight *fligh
     if (!partitions->skips_failures)
         show_trouble(partitions, flight, text);
     else if (log_budget_take(&partitions->complaints, clock_mono_ms(), &unsaid))
-        log_warn("kafka", "KafkaSource %s/%s: %s (and %" PRIu64 " before it)",
-                 partitions->client->ns, partitions->client->name, text, unsaid);
+        log_warn("kafka", "KafkaSource %s/%s: %s%s", partitions->client->ns,
+                 partitions->client->name, text,
+                 unsaid ? " (like others since the last line)" : "");
     return partitions->skips_failures;
 }
 

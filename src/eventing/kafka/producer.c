@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cloudevent/binding.h"
 #include "cloudevent/json_format.h"
 #include "eventing/kafka/roles.h"
@@ -184,6 +185,9 @@ static void missing(struct kafka_client *client, const char *name)
         return;
     }
     producer->creating = true;
+    if (!text_eq(kafka_client_state(client).reason, "TopicNotCreated"))
+        kafka_client_report(client, CONDITION_UNKNOWN, "CreatingTopic",
+                            "topic \"%s\" is being created", name);
     rdkafka.CreateTopics(client->rk, &topic, 1, NULL, client->queue);
     rdkafka.NewTopic_destroy(topic);
 }

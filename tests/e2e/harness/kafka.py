@@ -11,11 +11,12 @@ import io
 import socket
 import socketserver
 import struct
+import sys
 import threading
 
 from .host import free_port
 
-PRODUCE, FETCH, OFFSET_FETCH = 0, 1, 9
+PRODUCE, FETCH, METADATA, OFFSET_FETCH = 0, 1, 3, 9
 SASL_HANDSHAKE, API_VERSIONS, CREATE_TOPICS, SASL_AUTHENTICATE, DELETE_GROUPS = 17, 18, 19, 36, 42
 UNKNOWN_TOPIC, TOO_LARGE, AUTHENTICATION_FAILED = 3, 10, 58
 BROKER = 1
@@ -160,6 +161,19 @@ class Kafka(contextlib.ExitStack):
         return answer.take("iiq")[2]
 
 
+def with_apis(answer, keys):
+    rows = [pack("hhh", key, 0, key == SASL_HANDSHAKE) for key in keys]
+    count = Reader(answer[6:]).take("i") + len(rows)
+    return answer[:6] + pack("i", count) + b"".join(rows) + answer[10:]
+
+
+def with_controller(metadata):
+    """The mock names none. In version 2 it follows the one broker and the cluster's id."""
+    head = Reader(metadata)
+    head.take("iii"), head.string(), head.take("i"), head.string(), head.string()
+    return metadata[:head.tell()] + pack("i", BROKER) + metadata[head.tell() + 4:]
+
+
 class Session(socketserver.StreamRequestHandler):
     """One client of a Front. Like a real broker, it answers one request at a time."""
 
@@ -186,9 +200,9 @@ class Session(socketserver.StreamRequestHandler):
                     mock.sendall(sized(request.getvalue()))
                     answer = self.front.advertise(read_frame(answers))
                 if api == API_VERSIONS and version < 3:
-                    rows = [pack("hhh", key, 0, key == SASL_HANDSHAKE) for key in own]
-                    count = Reader(answer[6:]).take("i") + len(rows)
-                    answer = answer[:6] + pack("i", count) + b"".join(rows) + answer[10:]
+                    answer = with_apis(answer, own)
+                elif api == METADATA:
+                    answer = with_controller(answer)
                 self.wfile.write(sized(answer))
 
     def handshake(self, request):
@@ -254,7 +268,9 @@ class Front(socketserver.ThreadingTCPServer):
                               string(self.host) + pack("i", self.server_address[1]))
 
     def handle_error(self, request, address):
-        """Clients hang up and fail handshakes on purpose; a test sees that in knap's conditions."""
+        """Clients hang up, and fail handshakes on purpose."""
+        if not isinstance(sys.exc_info()[1], OSError):
+            super().handle_error(request, address)
 
     def server_close(self):
         self.shutdown()
