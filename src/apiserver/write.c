@@ -241,7 +241,7 @@ static json_t *apply(const struct api_request *request, struct slice body, bool 
         err_set(err, ERR_CONFLICT, "the manifest has metadata.uid, but the object does not exist");
     if (err->code)
         return NULL;
-    json_auto_t *object = ownership_merge(kind, live, &options.author);
+    json_auto_t *object = ownership_merge(kind, kind_present(kind, live), &options.author);
     *created = !live;
     if (request->subresource)
         return cluster_update_status(cluster, kind->id, object, &options, err);
@@ -302,6 +302,7 @@ static json_t *delete_collection(const struct api_request *request,
                                            obj_name(item), options, err);
         if (!last)
             return NULL;
+        kind_present(kind, item);
     }
     return json_pack("{s:s+, s:s, s:{}, s:O}", "kind", kind->name, "List", "apiVersion",
                      kind->api_version, "metadata", "items", items);

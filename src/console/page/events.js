@@ -4,7 +4,7 @@ import {call, poll} from './api.js';
 import {card, empty, filterBox, h, serviceLink, show, svg, table} from './dom.js';
 import {number} from './format.js';
 
-const BOX = {width: 216, height: 72, across: 48, down: 14, indent: 22};
+const BOX = {least: 156, most: 216, height: 72, across: 36, down: 14, indent: 22};
 const NARROW = 640;
 const MOST_NODES = 200;
 
@@ -37,10 +37,14 @@ function layOut(nodes, edges, width) {
     for (const child of children.get(id).filter(next => !passed.has(next))) {
       depths.set(child, Math.max(depths.get(child), depths.get(id) + 1));
     }
-    const x = narrow ? Math.min(depths.get(id), 5) * BOX.indent :
-      depths.get(id) * (BOX.width + BOX.across);
-    Object.assign(places.get(id), {x, y: places.get(id).row * (BOX.height + BOX.down),
-                                   width: narrow ? width - x : BOX.width});
+  }
+  const share = (width + BOX.across) / (Math.max(...depths.values()) + 1) - BOX.across;
+  const boxWidth = Math.max(BOX.least, Math.min(BOX.most, Math.floor(share)));
+  for (const [id, place] of places) {
+    place.x = narrow ? Math.min(depths.get(id), 5) * BOX.indent :
+      depths.get(id) * (boxWidth + BOX.across);
+    place.y = place.row * (BOX.height + BOX.down);
+    place.width = narrow ? width - place.x : boxWidth;
   }
   return {places, narrow, height: row * (BOX.height + BOX.down) - BOX.down};
 }
