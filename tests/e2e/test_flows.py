@@ -134,7 +134,7 @@ def test_a_pod_reaches_brokers_and_channels_by_name(knap, ns, sinks):
     ready(ns, "Trigger", "t", broker="b", subscriber=sinks.at("s"))
     ns.deploy("producer")
     headers = " ".join(f"--header '{name}: {value}'" for name, value in event_headers().items())
-    for body, url in (("b", f"{INGRESS}/{ns.name}/b"), ("c", "c-kn-channel")):
+    for body, url in (("b", f"{INGRESS}/{ns.name}/b"), ("c", f"c-kn-channel.{ns.name}")):
         ns.sh("producer", f"wget -qO- {headers} --post-data {body} http://{url}")
     assert sinks.bodies("s", 2) == ["b", "c"]
 

@@ -15,10 +15,11 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from harness.devices import GPU, write_spec
 from harness.flows import manifest, ready, send, to
 from harness.host import REPO, require, until
 from harness.images import APP
-from harness.namespace import condition, service
+from harness.namespace import service
 
 GUIDES = Path(os.environ.get("KNAP_GUIDES", REPO.parent / "shared/guides"))
 MANIFEST = re.compile(r"^apiVersion: .*\n(?:(?:[ \t].*|(?:kind|metadata|spec|data):.*|)\n)+", re.M)
@@ -83,18 +84,23 @@ def assert_answers(ns, url, local=False):
     return response.headers["X-Pod"]
 
 
+def fit_to_this_machine(ns, pod):
+    """Its cards are stand-ins, and it has less memory than a model needs."""
+    pod["containers"][0]["resources"]["limits"].pop("memory", None)
+    labels = ns.list("nodes")[0]["metadata"]["labels"]
+    for key in pod.get("nodeSelector", {}):
+        pod["nodeSelector"][key] = labels[key]
+
+
 def check_service(ns, obj):
     name, template = obj["metadata"]["name"], obj["spec"]["template"]
     provide_what_it_assumes(ns, obj)
     container = template["spec"]["containers"][0]
     container["image"] = APP
+    if GPU in container.get("resources", {}).get("limits", {}):
+        fit_to_this_machine(ns, template["spec"])
     apply(ns, obj)
 
-    if "nvidia.com/gpu" in container.get("resources", {}).get("limits", {}):
-        until(lambda: re.search("nvidia.com/gpu|selector",
-                                condition(ns.get("ksvc", name)).get("message", "")),
-              "the missing GPU to be named")
-        return
     status = ns.wait("ksvc", name)["status"]
     assert_answers(ns, status["url"], "cluster-local" in obj["metadata"].get("labels", {}).values())
     least = template.get("metadata", {}).get("annotations", {}).get(
@@ -202,10 +208,11 @@ def check_command(knap, command, last_manifest, following):
 
 # The fifth guide has neither manifests nor commands.
 @pytest.mark.parametrize("number", [1, 2, 3, 4])
-def test_guide(own_knap, number):
+def test_guide(own_knap, tmp_path, number):
     if not GUIDES.is_dir():
         pytest.skip(f"the guides are not at {GUIDES}")
-    knap, manifests = own_knap(), [None]
+    write_spec(tmp_path, 8)
+    knap, manifests = own_knap("--cdi-dir", tmp_path), [None]
     for step, following in steps(next(GUIDES.glob(f"{number}-*"))):
         if isinstance(step, str):
             require(step.split()[0])
