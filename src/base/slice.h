@@ -47,15 +47,13 @@ static inline char ascii_lower(char c)
     return c >= 'A' && c <= 'Z' ? (char)(c | 0x20) : c;
 }
 
+/* For slice_eq_nocase. */
+bool bytes_eq_nocase(const char *a, const char *b, size_t len);
+
 /* Ignores ASCII case. */
 static inline bool slice_eq_nocase(struct slice a, struct slice b)
 {
-    if (a.len != b.len)
-        return false;
-    for (size_t i = 0; i < a.len; i++)
-        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
-            return false;
-    return true;
+    return a.len == b.len && bytes_eq_nocase(a.data, b.data, a.len);
 }
 
 /* Without spaces, tabs and line ends at either end. */

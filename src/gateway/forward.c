@@ -45,29 +45,21 @@ static void write_ip(struct buf *out, const union address *address)
         buf_add_text(out, address_format_ip(address).text);
 }
 
-static bool needs_quotes(struct slice value)
-{
-    for (size_t i = 0; i < value.len; i++) {
-        char c = ascii_lower(value.data[i]);
-        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && c != '.' && c != '-' && c != '_')
-            return true;
-    }
-    return value.len == 0;
-}
-
 /* RFC 7239, section 4. The value may be the client's, and must not become further parameters. */
 static void write_value(struct buf *out, struct slice value, bool brackets)
 {
-    if (!needs_quotes(value)) {
+    if (http_is_token(value)) {
         buf_add_slice(out, value);
         return;
     }
     buf_add_text(out, brackets ? "\"[" : "\"");
+    char *start = buf_reserve(out, 2 * value.len), *end = start;
     for (size_t i = 0; i < value.len; i++) {
         if (value.data[i] == '"' || value.data[i] == '\\')
-            buf_add_char(out, '\\');
-        buf_add_char(out, value.data[i]);
+            *end++ = '\\';
+        *end++ = value.data[i];
     }
+    buf_commit(out, end - start);
     buf_add_text(out, brackets ? "]\"" : "\"");
 }
 

@@ -18,10 +18,14 @@ bool http_list_has(struct slice list, struct slice item)
     return false;
 }
 
+bool http_is_token(struct slice text)
+{
+    return text.len && syntax_token_span(text) == text.len;
+}
+
 bool http_field_valid(struct http_field field)
 {
-    return field.name.len && syntax_token_span(field.name) == field.name.len &&
-           syntax_value_span(field.value) == field.value.len;
+    return http_is_token(field.name) && syntax_value_span(field.value) == field.value.len;
 }
 
 bool http_method_idempotent(struct slice method)

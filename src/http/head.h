@@ -56,6 +56,9 @@ struct slice http_fields_get(struct http_fields fields, struct slice name);
 /* Whether a comma-separated list has that item, ignoring case. */
 bool http_list_has(struct slice list, struct slice item);
 
+/* RFC 9110, section 5.6.2. The empty text is none. */
+bool http_is_token(struct slice text);
+
 /* Whether the name is a token and the value has no control character but tab. */
 bool http_field_valid(struct http_field field);
 

@@ -1,5 +1,7 @@
 #include "http/syntax.h"
 
+#include <endian.h>
+
 enum {
     TOKEN = 1,
     HOST = 2,
@@ -31,9 +33,45 @@ static const uint8_t classes[256] = {
     ['='] = HOST,
 };
 
-static size_t class_span(struct slice text, uint8_t mask)
+/* The compiler makes these SSE2 or NEON where there is any. */
+typedef uint8_t byte_vector __attribute__((vector_size(16)));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
+
+static uint64_t word_at(struct slice text, size_t offset)
 {
-    size_t i = 0;
+    uint64_t word;
+    memcpy(&word, text.data + offset, sizeof word);
+    return le64toh(word);
+}
+
+/* How many bytes at the start need no closer look, since `is_odd` clears them. It takes sixteen at
+ * a time; the last words overlap, so that nothing past the end is read. */
+static inline size_t usual_span(struct slice text, byte_vector (*is_odd)(byte_vector))
+{
+    if (text.len < sizeof(uint64_t))
+        return 0;
+    for (size_t first = 0, last = text.len - sizeof(uint64_t);; first = MIN(first + 16, last)) {
+        size_t second = MIN(first + 8, last);
+        word_vector words = {word_at(text, first), word_at(text, second)};
+        word_vector odd = (word_vector)is_odd((byte_vector)words);
+        if (odd[0])
+            return first + (size_t)__builtin_ctzll(odd[0]) / 8;
+        if (odd[1])
+            return second + (size_t)__builtin_ctzll(odd[1]) / 8;
+        if (second == last)
+            return text.len;
+    }
+}
+
+/* Letters, digits, '-' and '.' are in every class. */
+static inline byte_vector is_unusual_in_name(byte_vector c)
+{
+    return (byte_vector) ~(((c | 0x20) - 'a' < 26) | (c - '0' < 10) | (c - '-' < 2));
+}
+
+static inline size_t class_span(struct slice text, uint8_t mask)
+{
+    size_t i = usual_span(text, is_unusual_in_name);
     while (i < text.len && (classes[(uint8_t)text.data[i]] & mask))
         i++;
     return i;
@@ -44,21 +82,14 @@ size_t syntax_token_span(struct slice text)
     return class_span(text, TOKEN);
 }
 
-/* Whether any of eight bytes is below a space, or is DEL. */
-static bool has_control(const char *bytes)
+static inline byte_vector is_control(byte_vector c)
 {
-    const uint64_t ones = 0x0101010101010101;
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    uint64_t del = word ^ (ones * 0x7f);
-    return (((word - ones * ' ') & ~word) | ((del - ones) & ~del)) & (ones * 0x80);
+    return (byte_vector)((c < ' ') | (c == 0x7f));
 }
 
 size_t syntax_value_span(struct slice text)
 {
-    size_t i = 0;
-    while (i + 8 <= text.len && !has_control(text.data + i))
-        i += 8;
+    size_t i = usual_span(text, is_control);
     for (; i < text.len; i++) {
         uint8_t c = (uint8_t)text.data[i];
         if ((c < ' ' && c != '\t') || c == 0x7f)
