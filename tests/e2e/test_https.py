@@ -269,3 +269,11 @@ def test_a_failed_order_says_why_and_backs_off(knap, ns, pebble):
 
     ns.patch("clusterissuers", "lost", {"spec": {"acme": pebble.issuer()}})
     served(knap, host, pebble.root())
+
+
+def test_the_server_of_an_issuer_may_have_a_cluster_name(ns, pebble):
+    """The name leads to the app's plain port, so getting as far as TLS shows that it resolved."""
+    use_issuer(ns, "named", acme=pebble.issuer(server="https://app.default:80/dir"))
+    reported(ns, "routes", "app", "TLS failed with app.default:80")
+    ns.patch("clusterissuers", "named", {"spec": {"acme": {"server": "https://a.default.svc/dir"}}})
+    reported(ns, "routes", "app", "cannot resolve a.default.svc")
