@@ -3,7 +3,7 @@
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=PATH,CI)
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: all sanitized run test test-vm lint format bench fuzz clean
+.PHONY: all sanitized run test test-vm lint format bench fuzz image clean
 
 all: build/build.ninja
 	@ninja -C build knap
@@ -53,6 +53,10 @@ bench: all
 fuzz:
 	@scripts/install build fuzz
 	tests/fuzz/run
+
+image: all
+	@scripts/install run
+	packaging/build-image build/knap build/knap-image.tar
 
 clean:
 	$(ROOT) rm -rf build
