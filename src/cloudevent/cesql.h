@@ -43,8 +43,6 @@ struct cesql *cesql_parse(const char *text, struct err *err);
 /* The same for a filter: a call to a function that does not exist is refused too, where the
  * language would make it an error of each evaluation. */
 struct cesql *cesql_parse_filter(const char *text, struct err *err);
-/* cesql_parse_filter with nothing kept, for admission. */
-bool cesql_check(const char *text, struct err *err);
 
 void cesql_free(struct cesql *expression);
 /* For scoped(). */

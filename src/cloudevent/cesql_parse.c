@@ -369,9 +369,3 @@ struct cesql *cesql_parse_filter(const char *text, struct err *err)
 {
     return parse(text, true, err);
 }
-
-bool cesql_check(const char *text, struct err *err)
-{
-    scoped(cesql_drop) struct cesql *expression = cesql_parse_filter(text, err);
-    return expression;
-}

@@ -146,7 +146,7 @@ static void test_faults_have_a_position(void **state)
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(err_fini) struct err err = {0};
-        assert_false(cesql_check(rows[i][0], &err));
+        assert_null(cesql_parse_filter(rows[i][0], &err));
         assert_string_equal(err.message, rows[i][1]);
     }
 }
@@ -182,7 +182,8 @@ static void test_bounds(void **state)
         scoped(err_fini) struct err err = {0};
         scoped(free_drop) char *text =
             repeated(rows[i].start, rows[i].piece, rows[i].count, rows[i].end);
-        assert_int_equal(cesql_check(text, &err), !rows[i].fault);
+        scoped(cesql_drop) struct cesql *expression = cesql_parse_filter(text, &err);
+        assert_int_equal(!expression, rows[i].fault != NULL);
         if (rows[i].fault)
             unit_assert_contains(err.message, rows[i].fault);
     }
