@@ -176,12 +176,14 @@ static struct itinerary *itinerary_of(const struct topic *topic, const struct en
                                       const struct plane_subscriber *spec)
 {
     bool broker = topic->kind == PLANE_BROKER;
-    scoped(free_drop) char *own_url =
-        xasprintf("http://" BROKER_SERVICE "." SYSTEM_NAMESPACE ".svc/%s/%s", topic->ns, topic->name);
-    struct plane_destination reply = broker ? (struct plane_destination){.url = own_url} : spec->reply;
+    scoped(free_drop) char *own_url = xasprintf(
+        "http://" BROKER_SERVICE "." SYSTEM_NAMESPACE ".svc/%s/%s", topic->ns, topic->name);
+    struct plane_destination reply =
+        broker ? (struct plane_destination){.url = own_url} : spec->reply;
     struct itinerary *itinerary = itinerary_new(topic->ns, spec->target, reply, &spec->policy);
-    itinerary->meter = meter_open(&(struct meter_name){
-        broker ? METER_TRIGGER : METER_SUBSCRIPTION, topic->ns, spec->name, .parent = topic->name});
+    itinerary->meter = meter_open(&(struct meter_name){broker ? METER_TRIGGER : METER_SUBSCRIPTION,
+                                                       topic->ns, spec->name, .parent = topic->name,
+                                                       .detail = spec->filter_type});
     if (itinerary->stops[STAGE_REPLY].url) {
         itinerary->replies = broker ? REPLIES_STRICT : REPLIES_OPTIONAL;
         itinerary->max_reply_bytes = entrance->max_event_bytes;
@@ -190,7 +192,8 @@ static struct itinerary *itinerary_of(const struct topic *topic, const struct en
     itinerary->paused =
         spec->paused || (text_empty(spec->target.url) && (broker || text_empty(reply.url)));
     itinerary->ordered = spec->ordered;
-    itinerary->max_in_flight = MIN(spec->max_in_flight ?: PLANE_DEFAULT_IN_FLIGHT, PLANE_MAX_IN_FLIGHT);
+    itinerary->max_in_flight =
+        MIN(spec->max_in_flight ?: PLANE_DEFAULT_IN_FLIGHT, PLANE_MAX_IN_FLIGHT);
     itinerary->cap = (struct eventlog_cap){
         .count = spec->max_backlog ?: INT64_MAX,
         .bytes = spec->max_backlog_bytes ?: topic->limits.quota_bytes / 2,

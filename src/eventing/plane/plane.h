@@ -33,6 +33,7 @@ struct plane_subscriber {
     const char *uid; /* what its backlog is kept under */
     const char *name;
     struct ce_filter *filter; /* gains a reference; NULL passes everything */
+    const char *filter_type;  /* the type that it filters for, for its metrics; may be NULL */
 
     /* While `paused`, events gather and nothing is sent: set it if any destination does not
      * resolve. Without a `target` the event goes straight to `reply`. A Trigger needs no `reply`,
