@@ -33,7 +33,7 @@ static void read_secret(struct parsed *parsed, const json_t *secret, const char 
         tls_certificate_unref(parsed->certificate);
         parsed->certificate = next;
     } else {
-        log_note("gateway", "cannot serve TLS with the Secret %s: %s", key, err.message);
+        log_note("gateway", "%s: cannot serve TLS with this Secret: %s", key, err.message);
     }
     free(parsed->version);
     parsed->version = xstrdup(obj_resource_version(secret));

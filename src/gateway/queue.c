@@ -52,6 +52,7 @@ struct queue {
     struct list line;
     int64_t next_notice_us;
     bool reminder_due;
+    bool recall_due;     /* when the last pod retires */
     uint64_t request_us; /* the highest that was reported */
 };
 
@@ -277,10 +278,19 @@ static void turn_away(struct queue *queue, const char *reason, const char *messa
     }
 }
 
+static void recall_if_due(struct queue *queue)
+{
+    if (!queue->recall_due || count_ready(queue))
+        return;
+    queue->recall_due = false;
+    turn_away(queue, NULL, NULL);
+}
+
 void queue_recall(struct queue *queue)
 {
     HOLD(hold, queue);
-    turn_away(queue, NULL, NULL);
+    queue->recall_due = queue->waiting > 0;
+    recall_if_due(queue);
 }
 
 void queue_set_limits(struct queue *queue, struct queue_limits limits)
@@ -347,6 +357,7 @@ static void retire(struct hold *hold, struct pod *pod)
 {
     bool was_ready = !(atomic_fetch_or(&pod->state, POD_RETIRED) & POD_RETIRED);
     forget_if_drained(hold, pod);
+    recall_if_due(hold->queue);
     hold->notice = was_ready && !count_ready(hold->queue);
 }
 

@@ -131,7 +131,7 @@ void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us);
 enum queue_answer queue_reenter(struct queue *from, struct queue *to, struct ticket *ticket,
                                 int64_t now_us);
 
-/* A route has ceased to lead here: hands back every ticket that waits. */
+/* A route has ceased to lead here. Once no pod is ready, hands back every ticket that waits. */
 void queue_recall(struct queue *queue);
 
 /* Calls on_waiting if requests still wait. */

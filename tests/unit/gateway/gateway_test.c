@@ -102,6 +102,25 @@ static void test_waiters_follow_their_route_to_another_revision(void **state)
     answer(pick_up(&pod, HEAD_END), first);
 }
 
+static void test_waiters_stay_while_their_revision_has_a_pod(void **state)
+{
+    struct endpoint pod = start_pod("a");
+    int first = ask(GET), app = pick_up(&pod, HEAD_END);
+    int second = ask(GET);
+    await_waiting(1);
+    int third = ask(GET);
+    await_waiting(2);
+    put_ingress("main", "h", "serviceName: nothing", "");
+    expect_refusal(ask(GET), 404, "BackendMissing");
+
+    say(app, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 4\r\n\r\ndone");
+    hear(first, "done");
+    app = pick_up(&pod, HEAD_END);
+    gateway_pod_retire(t.gateway, "default", "rev", "a", NULL, NULL);
+    unit_assert_contains(expect_refusal(third, 404, "BackendMissing"), "nothing");
+    answer(app, second);
+}
+
 static bool has_been_idle(void *arg)
 {
     return t.idles == 1;
@@ -255,16 +274,6 @@ static void test_a_core_service_as_backend(void **state)
     }
 }
 
-static void on_drained(void *arg)
-{
-    t.drained = true;
-}
-
-static bool is_drained(void *arg)
-{
-    return t.drained;
-}
-
 static void test_drain_lets_a_request_call_another(void **state)
 {
     struct endpoint first = start_pod("a"), second = start_pod("b");
@@ -304,6 +313,7 @@ int main(void)
         TEST(test_a_cold_start_holds_requests_in_order),
         TEST(test_waiters_learn_why_no_pod_comes),
         TEST(test_waiters_follow_their_route_to_another_revision),
+        TEST(test_waiters_stay_while_their_revision_has_a_pod),
         TEST(test_a_watched_pod_tells_when_it_is_idle),
         TEST(test_an_acme_challenge_is_answered_without_a_redirect),
         TEST(test_only_an_idempotent_request_is_sent_twice),

@@ -138,14 +138,13 @@ static void test_a_claim_learns_why_it_gets_no_pod(void **state)
     hear(client, "<BackendMissing>");
 }
 
-static bool is_drained(void *arg)
+static void test_a_claim_needs_the_key_too(void **state)
 {
-    return t.drained;
-}
-
-static void on_drained(void *arg)
-{
-    t.drained = true;
+    world_apply(t.world, "{apiVersion: v1, kind: Secret, metadata: {name: keys}, data: {a: b25l}}");
+    put_ingress("app, annotations: {knap.dev/api-key-secret: keys}", "app.default",
+                "serviceName: rev", "");
+    hear(ask_at(&t.internal, RELAY("app.default")), "<ApiKeyRequired>");
+    assert_int_equal(gateway_read_demand(t.gateway, "default", "rev").requests, 0);
 }
 
 static void test_it_drains_and_stops_on_every_loop(void **state)
@@ -166,6 +165,7 @@ int main(void)
         TEST(test_a_host_outside_its_namespace_gets_no_claim),
         TEST(test_a_claim_is_demand_and_outlasts_a_dead_pod),
         TEST(test_a_claim_learns_why_it_gets_no_pod),
+        TEST(test_a_claim_needs_the_key_too),
         TEST(test_it_drains_and_stops_on_every_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

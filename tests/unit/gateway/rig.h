@@ -160,6 +160,16 @@ static inline void on_idle(void *arg, const char *ns, const char *revision)
     t.idles++;
 }
 
+static inline void on_drained(void *arg)
+{
+    t.drained = true;
+}
+
+static inline bool is_drained(void *arg)
+{
+    return t.drained;
+}
+
 static inline void start_gateway(void)
 {
     struct gateway_listener listeners[] = {{t.public.fd, false}, {t.internal.fd, true}};
