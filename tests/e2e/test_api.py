@@ -76,13 +76,12 @@ def test_patches(ns, content_type, patch):
 
 
 def test_status_is_a_subresource(ns):
-    path = ns.path("certificates", "one")
-    made = ns.create({"apiVersion": "networking.internal.knative.dev/v1alpha1",
-                      "kind": "Certificate", "metadata": {"name": "one"},
-                      "spec": {"dnsNames": ["a.example"], "secretName": "one"},
+    path = ns.path("images", "one")
+    made = ns.create({"apiVersion": "caching.internal.knative.dev/v1alpha1",
+                      "kind": "Image", "metadata": {"name": "one"}, "spec": {"image": "one"},
                       "status": {"observedGeneration": 7}})
     assert not made.get("status")
-    edit = {"spec": {**made["spec"], "secretName": "two"}, "status": {"observedGeneration": 1}}
+    edit = {"spec": {**made["spec"], "image": "two"}, "status": {"observedGeneration": 1}}
     after = ns.knap.api.call("PUT", path + "/status", {**made, **edit})
     assert (after["spec"], after["status"]) == (made["spec"], edit["status"])
     after = ns.replace({**after, "spec": edit["spec"], "status": {}})

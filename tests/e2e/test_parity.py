@@ -21,7 +21,7 @@ HOLD = "example.com/hold"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Kubernetes writes these defaults into a pod template. knap leaves them implied.
 IMPLIED = "imagePullPolicy", "schedulerName", "terminationMessagePath", "terminationMessagePolicy"
-GROUP = "networking.internal.knative.dev"
+GROUP = "caching.internal.knative.dev"
 SCENARIOS = []
 
 
@@ -321,45 +321,48 @@ def the_record_can_be_edited(c):
         c.patch("merge", "cm/many", {"data": {f"k{number}": ""}}, fieldManager=f"m{number:02}")
 
 
-def certificate(*names, **fields):
-    return {**core("Certificate", "one"), "apiVersion": f"{GROUP}/v1alpha1",
-            "spec": {"dnsNames": list(names), "secretName": "one"}, **fields}
+def cached_image(*names, **fields):
+    """Of a kind whose status no controller writes."""
+    return {**core("Image", "one"), "apiVersion": f"{GROUP}/v1alpha1",
+            "spec": {"imagePullSecrets": [{"name": name} for name in names], "image": "one"},
+            **fields}
 
 
 @scenario
 def custom_kinds(c):
-    target = "certificates/one"
-    c.call("POST", "certificates", certificate("a.example", status={"observedGeneration": 7}))
-    c.call("PUT", target, certificate("b.example"))
+    target = "images/one"
+    c.call("POST", "images", cached_image("a.example", status={"observedGeneration": 7}))
+    c.call("PUT", target, cached_image("b.example"))
     c.patch("strategic", target, {})
     c.patch("merge", target, {"metadata": {"labels": {"a": "b"}}})
     for where in target, f"{target}/status":
-        edit = {"spec": {"secretName": where[-3:]}, "status": {"observedGeneration": 1}}
+        edit = {"spec": {"image": where[-3:]}, "status": {"observedGeneration": 1}}
         c.note("status", status=c.patch("merge", where, edit, fieldManager="editor").get("status"))
-    c.apply("ann", certificate("b.example"))
-    c.apply("ann", certificate("b.example"), force="true")
-    c.apply("bob", certificate("b.example", "c.example"))
-    c.patch("apply", f"{target}/status", certificate(status={"observedGeneration": 2}),
+    c.apply("ann", cached_image("b.example"))
+    c.apply("ann", cached_image("b.example"), force="true")
+    c.apply("bob", cached_image("b.example", "c.example"))
+    c.patch("apply", f"{target}/status", cached_image(status={"observedGeneration": 2}),
             fieldManager="ann")
     c.call("DELETE", target)
 
 
-def define_certificates(api):
+def define_images(api):
     def struct(**properties):
         return {"type": "object", "properties": properties}
 
     text = {"type": "string"}
-    schema = struct(spec=struct(dnsNames={"type": "array", "items": text}, secretName=text),
+    secrets = {"type": "array", "items": struct(name=text)}
+    schema = struct(spec=struct(imagePullSecrets=secrets, image=text),
                     status=struct(observedGeneration={"type": "integer"}))
     api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
-        "metadata": {"name": f"certificates.{GROUP}"},
+        "metadata": {"name": f"images.{GROUP}"},
         "spec": {"group": GROUP, "scope": "Namespaced",
-                 "names": {"kind": "Certificate", "plural": "certificates"},
+                 "names": {"kind": "Image", "plural": "images"},
                  "versions": [{"name": "v1alpha1", "served": True, "storage": True,
                                "subresources": {"status": {}},
                                "schema": {"openAPIV3Schema": schema}}]}})
     until(lambda: GROUP in api.raw("GET", "/apis").text
-          and "certificates" in api.raw("GET", f"/apis/{GROUP}/v1alpha1").text)
+          and "images" in api.raw("GET", f"/apis/{GROUP}/v1alpha1").text)
 
 
 def lines(path, value):
@@ -380,7 +383,7 @@ def test_knap_answers_as_kubernetes_does(own_knap):
     """One test, so that kube-apiserver starts once however the tests are spread."""
     knap, differences = own_knap(), []
     with kube_apiserver() as kubernetes:
-        define_certificates(kubernetes)
+        define_images(kubernetes)
         for play in SCENARIOS:
             differences += difflib.unified_diff(
                 transcript(kubernetes, play), transcript(knap.api, play),
