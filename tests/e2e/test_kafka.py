@@ -117,8 +117,11 @@ class Crash(contextlib.ExitStack):
         self.knap.start()
 
     def payloads_after(self, name, count):
-        known = len(self.before[name])
-        return [event["data"] for event in self.sinks[name].accepted(known + count)[known:]]
+        """Without repeats: an attempt from before the kill may be answered after it."""
+        def check():
+            payloads = list(dict.fromkeys(self.sinks[name].payloads()[len(self.before[name]):]))
+            return len(payloads) >= count and payloads
+        return until(check, f"{count} new events of {name}")
 
 
 @pytest.fixture(scope="module")
@@ -162,7 +165,8 @@ def test_an_absent_kafka_shows_and_recovers(ns, kafka, sink):
     kafka.hide("t", False)
     both("True")
     kafka.produce("t", *(b"%d" % i + PADDING for i in range(count)))
-    assert [int(event["knativekafkaoffset"]) for event in sink.accepted(count)] == list(range(count))
+    offsets = [int(event["knativekafkaoffset"]) for event in sink.accepted(count)]
+    assert offsets == list(range(count))
     commits(kafka, "t", count)
 
     kafka.set_up(False)
@@ -179,7 +183,8 @@ def test_kafka_sink(ns, kafka):
         kafka.create(mode)
         write(ns, kafka, mode, contentMode=mode)
     for mode in "binary", "structured":
-        assert ns.wait("kafkasinks", mode)["status"]["address"]["url"].endswith(f"/{ns.name}/{mode}")
+        address = ns.wait("kafkasinks", mode)["status"]["address"]
+        assert address["url"].endswith(f"/{ns.name}/{mode}")
         assert post(ns, mode, partitionkey="k").status == 202
 
     assert kafka.read("binary") == [record(
@@ -259,12 +264,14 @@ def test_tls_sasl_and_cluster_names(ns, kafka, front, sink):
     assert front.deleted == ["t"]
 
 
-def test_a_source_goes_without_its_kafka(ns, kafka):
-    read(ns, kafka, "t", "http://a.test", bootstrapServers=[f"127.0.0.1:{free_port()}"], consumers=0)
-    ns.wait("kafkasources", "t")
-    ns.delete("kafkasources", "t")
-    until(lambda: not ns.get("kafkasources", "t"), "the source to go")
-    assert [event["reason"] for event in ns.list("events")] == ["GroupNotDeleted"]
+def test_a_source_goes_although_its_group_cannot(ns, kafka):
+    """One Kafka is away. The other, the mock, lacks the request."""
+    for name, address in ("away", f"127.0.0.1:{free_port()}"), ("unable", kafka.address):
+        read(ns, kafka, name, "http://a.test", bootstrapServers=[address], consumers=0)
+        ns.wait("kafkasources", name)
+        ns.delete("kafkasources", name)
+    until(lambda: not ns.list("kafkasources"), "the sources to go")
+    assert [event["reason"] for event in ns.list("events")] == ["GroupNotDeleted"] * 2
 
 
 def test_gaps_are_passed_and_not_replayed(crash):

@@ -36,11 +36,18 @@ def test_ping_through_a_broker(ns, sink, version):
 
 
 def test_ping_retries_503_and_not_500(ns, sink):
-    sink.answer = lambda event: [503, 503, 500][len(sink.attempts)] if len(sink.attempts) < 3 else 202
-    ns.create(source("PingSource", "p", sink.url, schedule="*/2 * * * * *"))
-    accepted = sink.accepted(1)[0]
-    ids = [event["id"] for event in sink.attempts]
-    assert ids[:3] == [ids[0]] * 3 and accepted["id"] != ids[0]
+    def attempts_at_first():
+        events = sink.attempts
+        return [event["status"] for event in events if event["id"] == events[0]["id"]]
+
+    def answer(event):
+        if sink.attempts and event["id"] != sink.attempts[0]["id"]:
+            return 202
+        return 503 if len(attempts_at_first()) < 2 else 500
+    sink.answer = answer
+    ns.create(source("PingSource", "p", sink.url, schedule=EVERY_SECOND))
+    until(lambda: f"PingSource {ns.name}/p dropped 1 event" in ns.knap.log(), "the drop")
+    assert attempts_at_first() == [503, 503, 500]
 
 
 def test_bad_schedules_are_refused(ns):

@@ -20,7 +20,8 @@ extern const struct controller_type ping_controller, api_server_controller, bind
     container_controller;
 
 /* For map_clear. */
-void ping_free(void *ping);
+void ping_free(void *arg);
 
-/* The cluster's mutator: gives the object's containers the variables of its SinkBinding. */
-void binding_apply(void *sources, enum kind_id kind, json_t *object);
+/* The cluster's mutator, whose `arg` is the sources: gives the object's containers the variables of
+ * its SinkBinding. */
+void binding_apply(void *arg, enum kind_id kind, json_t *object);
