@@ -31,11 +31,19 @@ struct reading {
 
 static bool parse_seconds(struct slice text, double max, int64_t *us)
 {
-    if (text.len && text.data[text.len - 1] == 's')
-        text.len--;
     scoped(free_drop) char *copy = slice_dup(text);
+    scoped(err_fini) struct err err = {0};
     double seconds;
-    if (!text_to_double(copy, &seconds) || seconds < 0 || seconds > max)
+    int64_t ms;
+    if (text_has_suffix(copy, "ms") && duration_parse(copy, &ms, &err)) {
+        seconds = (double)ms / 1000;
+    } else {
+        if (text_has_suffix(copy, "s"))
+            copy[strlen(copy) - 1] = '\0';
+        if (!text_to_double(copy, &seconds))
+            return false;
+    }
+    if (seconds < 0 || seconds > max)
         return false;
     *us = llround(seconds * 1e6);
     return true;
@@ -44,6 +52,9 @@ static bool parse_seconds(struct slice text, double max, int64_t *us)
 static bool parse_time(struct slice text, int64_t *us)
 {
     scoped(free_drop) char *copy = slice_dup(text);
+    char *gap = strchr(copy, ' ');
+    if (gap)
+        *gap = 'T';
     int64_t ms;
     if (!time_parse(copy, &ms))
         return parse_seconds(text, TIME_MAX_S, us);
@@ -51,12 +62,23 @@ static bool parse_time(struct slice text, int64_t *us)
     return ms >= 0;
 }
 
+static struct slice cell(const char *start, const char *end)
+{
+    struct slice text = slice_trim((struct slice){start, end - start});
+    bool quoted = text.len >= 2 && text.data[0] == '"' && text.data[text.len - 1] == '"';
+    return quoted ? (struct slice){text.data + 1, text.len - 2} : text;
+}
+
+/* A space parts the two only if nothing else does, since a time may have one. */
 static bool parse_pair(const char *line, struct entry *entry)
 {
-    size_t len = strcspn(line, " \t,");
-    struct slice rest = slice_trim(slice_of(line + len + (line[len] == ',')));
-    return parse_time((struct slice){line, len}, &entry->request.at_us) &&
-           parse_seconds(rest, DAY_S, &entry->request.work_us);
+    struct slice all = slice_trim(slice_of(line));
+    const char *end = all.data + all.len;
+    const char *gap = strpbrk(all.data, ",;\t");
+    if (!gap || gap >= end)
+        gap = memrchr(all.data, ' ', all.len);
+    return gap && parse_time(cell(all.data, gap), &entry->request.at_us) &&
+           parse_seconds(cell(gap + 1, end), DAY_S, &entry->request.work_us);
 }
 
 static bool parse_record(const json_t *record, struct entry *entry)

@@ -4,8 +4,11 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/text.h"
+#include "cli/standalone/metrics.h"
 #include "cli/standalone/parts.h"
 #include "cluster/watch.h"
+#include "eventing/plane/plane.h"
+#include "node/node.h"
 
 static struct unready_pods count_pods(void *arg, const char *ns, const char *revision)
 {
@@ -26,6 +29,14 @@ static struct unready_pods count_pods(void *arg, const char *ns, const char *rev
     return unready;
 }
 
+static void write_more(void *arg, struct buf *out)
+{
+    struct standalone *s = arg;
+    json_auto_t *topics = plane_report(s->plane), *devices = node_report_devices(s->node);
+    metrics_write_backlogs(out, topics);
+    metrics_write_devices(out, devices);
+}
+
 static void on_config(void *arg)
 {
     struct standalone *s = arg;
@@ -37,7 +48,7 @@ bool standalone_start_telemetry(struct standalone *s, const struct standalone_op
 {
     const struct telemetry_options telemetry = {
         .metrics_fd = options->metrics.fd,
-        .hooks = {.count_pods = count_pods, .arg = s},
+        .hooks = {count_pods, write_more, s},
     };
     s->telemetry = telemetry_new(cluster_loop(s->cluster), &telemetry, err);
     if (!s->telemetry)

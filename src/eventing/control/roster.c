@@ -14,6 +14,7 @@ _Static_assert((int)BACKLOG_IN_FLIGHT_MAX <= (int)PLANE_MAX_IN_FLIGHT &&
 struct member {
     json_t *entry; /* as in a channel's spec.subscribers */
     struct ce_filter *filter;
+    char *filter_type;
     struct subscriber_settings settings;
     bool paused;
 };
@@ -45,6 +46,7 @@ static void member_free(void *arg)
         return;
     json_decref(member->entry);
     ce_filter_drop(&member->filter);
+    free(member->filter_type);
     free(member);
 }
 
@@ -115,6 +117,7 @@ static void roster_put(struct roster *roster, const json_t *object, const json_t
         return;
     }
     next.filter = compile_filter(object);
+    next.filter_type = xstrdup(obj_str(object, "spec.filter.attributes.type"));
     member_free(old);
     map_put(&roster->members, obj_uid(object), xmemdup(&next, sizeof next));
     roster->changed = true;
@@ -232,6 +235,7 @@ static struct plane_subscriber subscriber_of(const struct member *member)
         .uid = obj_str(entry, "uid"),
         .name = obj_str(entry, "name"),
         .filter = member->filter,
+        .filter_type = member->filter_type,
         .paused = member->paused,
         .target = {obj_str(entry, "subscriberUri"), obj_str(entry, "subscriberCACerts")},
         .reply = {obj_str(entry, "replyUri"), obj_str(entry, "replyCACerts")},
