@@ -46,19 +46,18 @@ bool call_is_waiting(const struct call *call)
     return call->claim && !call->stream;
 }
 
-/* The answer may point into the stream, the claim and the error, so they outlast the callback. */
+/* The answer may point into the stream and the error, so they outlast the callback. The slot goes
+ * first, or the next event would seem to be demand for one more. */
 static void conclude(struct call *call, const struct answer *answer)
 {
-    struct station *station = call->station;
     struct http_stream *stream = take(call->stream);
-    struct gateway_claim *claim = take(call->claim);
     scoped(free_drop) char *error = take(call->later_error);
-    int status = stream ? answer->status ?: answer->error == error ? 504 : 502 : 0;
+    int unanswered = error ? 504 : 502;
+    if (stream)
+        call->station->host.claim_free(take(call->claim), answer->status ?: unanswered);
     call_cancel(call);
     call->done(call, answer);
     http_stream_close(stream);
-    if (claim)
-        station->host.claim_free(claim, status);
 }
 
 static void on_timer(void *arg)
@@ -235,10 +234,10 @@ void call_start(struct call *call, struct ce_event *event)
     call->sent_us = clock_mono_ns() / 1000;
 
     struct entrance *entrance = NULL;
-    enum entrance_found found = plain ? entrance_find(station_entrances(station),
-                                                      stop->parts.authority,
-                                                      slice_of(stop->target), &entrance)
-                                      : ENTRANCE_FOREIGN;
+    enum entrance_found found =
+        plain ? entrance_find(station_entrances(station), stop->parts.authority,
+                              slice_of(stop->target), &entrance)
+              : ENTRANCE_FOREIGN;
     if (found == ENTRANCE_FOUND) {
         enter(call, entrance, event);
         return;

@@ -55,7 +55,8 @@ static bool read_reply(struct delivery *delivery, const struct ce_event *event,
     bool has_body = answer->body.len || answer->cut;
     if (ce_read_mode(&reply) == CE_NO_EVENT)
         return !has_body || itinerary->replies == REPLIES_OPTIONAL ||
-               err_set(err, ERR_MALFORMED, "its body is no event; answer with a reply or with none");
+               err_set(err, ERR_MALFORMED,
+                       "its body is no event; answer with a reply or with none");
     if (answer->cut)
         return err_set(err, ERR_TOO_LARGE, "its reply has more than %zu bytes",
                        itinerary->max_reply_bytes);
@@ -239,7 +240,7 @@ static void on_dead_end(void *arg)
     struct delivery *delivery = arg;
     struct verdict verdict = {.fate = EVENTLOG_DELIVERED, .stage = delivery->stage};
     delivery_cancel(delivery);
-    if (!delivery->record || delivery->record->damaged) {
+    if (!delivery->record) {
         free(delivery->problem);
         delivery->problem = xstrdup("the log's copy of the event is damaged");
         verdict.fate = EVENTLOG_FAILED;
@@ -263,21 +264,24 @@ void delivery_attempt(struct delivery *delivery, struct itinerary *itinerary)
     struct eventlog_record *record = delivery->onward ?: delivery->record;
     scoped(ce_fini) struct ce_event event;
     ce_init(&event);
+    if (!delivery->record || delivery->record->damaged ||
+        !ce_load(&event, eventlog_record_bytes(record)))
+        eventlog_record_unref(take(delivery->record));
     /* The stop may have been taken away since the last attempt. */
-    if (!delivery->record || delivery->record->damaged || !itinerary->stops[delivery->stage].url) {
+    if (!delivery->record || !itinerary->stops[delivery->stage].url) {
         delivery->dead_end = delay_new(delivery->station->uv, on_dead_end, delivery);
         delay_start(delivery->dead_end, 0);
         return;
     }
-    ce_load(&event, eventlog_record_bytes(record));
 
     if (delivery->stage == STAGE_SUBSCRIBER && !delivery->problem && record->stored_ms)
         meter_record_event(itinerary->meter, MEASURE_PROCESS, 0, event.core[CE_TYPE],
                            MAX(clock_wall_ns() / 1000 - record->stored_ms * 1000, 0));
-    delivery->call = (struct call){delivery->station, itinerary, delivery->stage, record,
-                                   .done = on_answer};
+    delivery->call =
+        (struct call){delivery->station, itinerary, delivery->stage, record, .done = on_answer};
     if (trace_enabled()) {
-        struct trace_context parent = trace_from_traceparent(message_carried(&event, CARRIED_TRACE));
+        struct trace_context parent =
+            trace_from_traceparent(message_carried(&event, CARRIED_TRACE));
         delivery->call.span = span_begin(&parent, clock_mono_ns() / 1000);
     }
     call_start(&delivery->call, &event);

@@ -10,6 +10,7 @@
 
 enum {
     MATCHES_ON_STACK = 256,
+    BATCH_GROWTH_BYTES = 16 << 20,
 };
 
 struct intake_result intake_refusal(const struct err *err)
@@ -19,7 +20,7 @@ struct intake_result intake_refusal(const struct err *err)
         int status;
         const char *reason;
     } rows[] = {
-        {ERR_MALFORMED, 400, "InvalidEvent"}, {ERR_EXPIRED, 400, "EventLoop"},
+        {ERR_MALFORMED, 400, "InvalidEvent"},   {ERR_EXPIRED, 400, "EventLoop"},
         {ERR_NOT_FOUND, 404, "UnknownAddress"}, {ERR_TOO_LARGE, 413, "EventTooLarge"},
         {ERR_CONFLICT, 429, "LogFull"},
     };
@@ -121,7 +122,9 @@ static bool spend_ttl(struct ce_event *event, struct err *err)
     if (negative || ttl <= 1)
         return err_set(err, ERR_EXPIRED,
                        "the event's knativebrokerttl is spent; replies have gone round in a loop");
-    enum { DIGITS = sizeof "2147483647" };
+    enum {
+        DIGITS = sizeof "2147483647"
+    };
     char *digits = ce_alloc(event, DIGITS);
     ce_remove(event, ATTRIBUTE_TTL);
     ce_carry(event, CARRIED_TTL,
@@ -174,8 +177,11 @@ bool intake_add(struct intake *intake, struct ce_event *event, struct err *err)
     }
     struct eventlog_record *record = intake_match(entrance, event, 0);
     intake->matches += record->reader_count;
+    intake->bytes += record->size + record->reader_count * sizeof *record->readers;
     eventlog_append_add(append_of(intake), record);
-    return true;
+    /* Each event of a batch is stored with the request's headers and with its own subscribers. */
+    return intake->bytes <= entrance->max_event_bytes + BATCH_GROWTH_BYTES ||
+           err_set(err, ERR_TOO_LARGE, "the batch has too many events; send it in parts");
 }
 
 static void on_stored(void *arg, const struct err *failure)

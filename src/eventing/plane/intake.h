@@ -22,7 +22,7 @@ struct intake {
     bool overdraw;
     void (*done)(struct intake *intake, const struct intake_result *result);
 
-    size_t matches;
+    size_t matches, bytes;
     bool submitted;
     struct eventlog_append *append;
     struct eventlog_job *job;

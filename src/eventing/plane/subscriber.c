@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/delay.h"
+#include "base/text.h"
 #include "cloudevent/stored.h"
 #include "eventing/plane/delivery.h"
 
@@ -63,9 +64,9 @@ static void pump(struct subscriber *subscriber);
 
 static struct eventlog_held held_of(const struct item *item)
 {
-    return (struct eventlog_held){item->position, item->size,
-                                  item->delivery.tries[STAGE_SUBSCRIBER], item->due_ms, item->key,
-                                  item->delivery.problem};
+    return (struct eventlog_held){
+        item->position, item->size, item->delivery.tries[STAGE_SUBSCRIBER],
+        item->due_ms,   item->key,  item->delivery.problem};
 }
 
 static void save(void *arg)
@@ -421,6 +422,14 @@ static void recall(struct subscriber *subscriber)
     }
 }
 
+/* A back-off that one address has earned says nothing about another. */
+static void cut_waits_short(struct subscriber *subscriber)
+{
+    list_foreach(item, &subscriber->window, struct item, link)
+        if (item->timer && delay_armed(item->timer))
+            delay_start(item->timer, 0);
+}
+
 static void on_drain(struct lodger *lodger)
 {
     recall(container_of(lodger, struct subscriber, lodger));
@@ -479,12 +488,16 @@ static void on_update(void *arg)
 {
     scoped(free_drop) struct update *update = arg;
     struct subscriber *subscriber = update->subscriber;
+    bool moved = !text_eq(subscriber->itinerary->stops[STAGE_SUBSCRIBER].url,
+                          update->itinerary->stops[STAGE_SUBSCRIBER].url);
     itinerary_unref(subscriber->itinerary);
     subscriber->itinerary = update->itinerary;
-    if (subscriber->running) {
-        recall(subscriber);
-        on_wake(subscriber);
-    }
+    if (!subscriber->running)
+        return;
+    recall(subscriber);
+    if (moved)
+        cut_waits_short(subscriber);
+    on_wake(subscriber);
 }
 
 void subscriber_update(struct subscriber *subscriber, struct itinerary *itinerary)

@@ -40,7 +40,8 @@ static void test_retries_and_dead_letters(void **state)
         assert_string_equal(letter_field(dead, "ce-knativeerrordest"), t.target.url);
         assert_string_equal(letter_field(dead, "ce-knativeerrorcode"), rows[i].code);
         assert_string_equal(letter_field(dead, "ce-knativebrokerttl"), "255");
-        assert_true(!rows[i].data || text_eq(letter_field(dead, "ce-knativeerrordata"), rows[i].data));
+        assert_true(!rows[i].data ||
+                    text_eq(letter_field(dead, "ce-knativeerrordata"), rows[i].data));
         assert_null(letter_field(dead, "prefer"));
         depot_until(depot, depot_state(depot, "t").backlog.dead_lettered == (int64_t)i + 1);
     }
@@ -53,7 +54,8 @@ static void test_what_cannot_be_delivered_is_kept(void **state)
     struct plane_subscriber ts[] = {
         {.name = "slow", .target = depot_at(depot, "/hold"), .policy.spec.timeout_ms = 20},
         {.name = "gone", .target = {"http://user:secret@127.0.0.1:1/"}},
-        {.name = "both", .target = depot_at(depot, "/500"),
+        {.name = "both",
+         .target = depot_at(depot, "/500"),
          .policy = {{.retry = 1}, .dead_letter = depot_at(depot, "/503")}},
     };
     depot_put(depot, NO_LIMITS, ts, countof(ts));
@@ -183,7 +185,8 @@ static void test_retry_state_survives_a_restart(void **state)
     depot->subscriber = by_path;
     struct plane_subscriber ts[] = {
         {.name = "counts", .target = depot_at(depot, "/hold"), .policy.spec.retry = 2},
-        {.name = "waits", .target = depot_at(depot, "/500"),
+        {.name = "waits",
+         .target = depot_at(depot, "/500"),
          .policy.spec = {5, BACKOFF_POLICY_EXPONENTIAL, HOUR_MS}},
         {.name = "done", .target = depot_at(depot, "/done")},
     };
@@ -202,6 +205,10 @@ static void test_retry_state_survives_a_restart(void **state)
     depot_until(depot, depot_state(depot, "counts").backlog.failed == 1);
     assert_int_equal(depot_state(depot, "waits").backlog.waiting, 1);
     assert_int_equal(depot_count(depot, "/500") + depot_count(depot, "/done"), 2);
+
+    ts[1].target = depot_at(depot, "/mended");
+    depot_put(depot, NO_LIMITS, ts, countof(ts));
+    depot_letter(depot, "/mended", 0);
 }
 
 static void send_numbered(struct depot *depot, int from, int to)
@@ -244,8 +251,11 @@ static void test_overflow_drops_the_oldest_and_warns_first(void **state)
 static void test_a_full_topic_holds_back_the_one_that_feeds_it(void **state)
 {
     struct depot *depot = *state;
-    struct plane_subscriber t = {.name = "t", .target = depot_at(depot, "/t"), .paused = true,
-                                 .max_backlog = 1, .overflow = PLANE_REJECT};
+    struct plane_subscriber t = {.name = "t",
+                                 .target = depot_at(depot, "/t"),
+                                 .paused = true,
+                                 .max_backlog = 1,
+                                 .overflow = PLANE_REJECT};
     struct plane_subscriber feeder = {.name = "f", .target = {"http://" DEPOT_HOST "/ns/b"}};
     struct plane_topic_name channel = {PLANE_CHANNEL, "ns", "c"};
     depot_put(depot, NO_LIMITS, &t, 1);
@@ -288,7 +298,8 @@ static void test_sources(void **state)
     ce_init(&event);
     ce_start(&event, SLICE("1"), SLICE("/s"), SLICE("t"));
     for (size_t i = 0; i < countof(rows); i++) {
-        struct plane_sender_spec spec = {"ns", depot_at(depot, rows[i].path), {{2}, rows[i].dialect}};
+        struct plane_sender_spec spec = {
+            "ns", depot_at(depot, rows[i].path), {{2}, rows[i].dialect}};
         if (rows[i].dead)
             spec.policy.dead_letter = depot_at(depot, rows[i].dead);
         struct plane_sender *sender = plane_sender_new(depot->plane, &depot->loop, &spec);

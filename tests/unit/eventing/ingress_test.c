@@ -3,7 +3,8 @@
 #include "eventing/plane/sink.h"
 
 #define EVENT "ce-specversion: 1.0\nce-id: 1\nce-source: /s\nce-type: t"
-#define JSON_EVENT(id) "{\"specversion\":\"1.0\",\"source\":\"/s\",\"type\":\"t\",\"id\":\"" id "\"}"
+#define JSON_EVENT(id) \
+    "{\"specversion\":\"1.0\",\"source\":\"/s\",\"type\":\"t\",\"id\":\"" id "\"}"
 #define BATCH "Content-Type: application/cloudevents-batch+json"
 
 static struct letter *post(struct depot *depot, const char *method, const char *host,
@@ -16,8 +17,8 @@ static struct letter *post(struct depot *depot, const char *method, const char *
 
 static void put_one(struct depot *depot, struct plane_topic topic)
 {
-    depot_put(depot, topic, &(struct plane_subscriber){.name = "t", .target = depot_at(depot, "/t")},
-              1);
+    depot_put(depot, topic,
+              &(struct plane_subscriber){.name = "t", .target = depot_at(depot, "/t")}, 1);
 }
 
 static void test_answers(void **state)
@@ -41,7 +42,8 @@ static void test_answers(void **state)
         {"POST", DEPOT_HOST, "/ns/b/c", EVENT, "", 400, "/NAMESPACE/NAME"},
         {"GET", DEPOT_HOST, "/ns/b", EVENT, "", 405, "POST"},
         {"OPTIONS", DEPOT_HOST, "/ns/b", "", "", 200, ""},
-        {"POST", DEPOT_HOST, "/ns/b", "ce-specversion: 1.0\nce-id: 1\nce-type: t", "", 400, "source"},
+        {"POST", DEPOT_HOST, "/ns/b", "ce-specversion: 1.0\nce-id: 1\nce-type: t", "", 400,
+         "source"},
         {"POST", DEPOT_HOST, "/ns/b", "", "hello", 400, "specversion"},
         {"POST", DEPOT_HOST, "/ns/b", EVENT "\nce-knativebrokerttl: 1", "", 400, "brokerttl"},
         {"POST", DEPOT_HOST, "/ns/b", EVENT "\nce-knativebrokerttl: -4", "", 400, "brokerttl"},
@@ -100,6 +102,18 @@ static void test_a_batch_is_taken_whole_or_not_at_all(void **state)
     depot_until(depot, depot_state(depot, "t").backlog.delivered == 3);
     assert_int_equal(depot_state(depot, "t").backlog.waiting, 0);
     assert_null(strchr(depot_ids(depot, "/t"), 'x'));
+}
+
+static void test_a_batch_cannot_multiply_its_headers(void **state)
+{
+    struct depot *depot = *state;
+    put_one(depot, (struct plane_topic){0});
+    scoped(free_drop) char *fields = xasprintf(BATCH "\nKnative-Padding: %040000d", 0);
+    scoped(buf_fini) struct buf body = {0};
+    for (int i = 0; i < 1000; i++)
+        buf_printf(&body, "%c" JSON_EVENT("1"), i ? ',' : '[');
+    buf_add_char(&body, ']');
+    assert_int_equal(post(depot, "POST", DEPOT_HOST, "/ns/b", fields, body.data)->status, 413);
 }
 
 static void test_the_size_limit(void **state)
@@ -175,6 +189,7 @@ int main(void)
         depot_test(test_answers),
         depot_test(test_what_a_subscriber_sees),
         depot_test(test_a_batch_is_taken_whole_or_not_at_all),
+        depot_test(test_a_batch_cannot_multiply_its_headers),
         depot_test(test_the_size_limit),
         depot_test(test_a_restarted_broker_waits_for_its_triggers),
         depot_test(test_a_sink_answers_when_it_is_ready),

@@ -12,14 +12,13 @@ enum {
 
 static struct plane_subscriber subscribers[] = {{.name = "eager"}, {.name = "late"}};
 
-/* The quota is small for the whole test, so that sweeps and checkpoints are hit as well. */
+/* The retention is short, so that sweeps are hit as well. */
 static void put(struct depot *depot, bool late_is_paused)
 {
     subscribers[0].target = depot_at(depot, "/eager");
     subscribers[1].target = depot_at(depot, "/late");
     subscribers[1].paused = late_is_paused;
-    subscribers[0].overflow = subscribers[1].overflow = PLANE_REJECT;
-    depot_put(depot, (struct plane_topic){.quota_bytes = 2 << 20}, subscribers, 2);
+    depot_put(depot, (struct plane_topic){.retention_ms = 10}, subscribers, 2);
 }
 
 /* Sends until the disk has struck, and notes the ids that were acknowledged. */
@@ -32,9 +31,9 @@ static void produce(struct depot *depot, struct map *acknowledged)
         char ids[AT_ONCE][12];
         for (int i = 0; i < AT_ONCE; i++) {
             snprintf(ids[i], sizeof ids[i], "%d", next_id++);
-            answers[i] = depot_post(depot, "POST", DEPOT_HOST, "/ns/b",
-                                    depot_event(depot, ids[i], NULL),
-                                    (struct slice){payload, sizeof payload});
+            answers[i] =
+                depot_post(depot, "POST", DEPOT_HOST, "/ns/b", depot_event(depot, ids[i], NULL),
+                           (struct slice){payload, sizeof payload});
         }
         depot_until(depot, !depot->open_posts);
         for (int i = 0; i < AT_ONCE; i++) {
@@ -103,7 +102,8 @@ static void test_a_failed_write_is_refused_and_passes(void **state)
     scoped(map_fini) struct map acknowledged = {0};
     put(depot, true);
     for (int at = 1; at <= 60; at++) {
-        disk_follow((struct disk_plan){.fails_at = at, .failure = at % 2 ? SQLITE_FULL : SQLITE_IOERR});
+        disk_follow(
+            (struct disk_plan){.fails_at = at, .failure = at % 2 ? SQLITE_FULL : SQLITE_IOERR});
         produce(depot, &acknowledged);
     }
     assert_int_equal(depot_send(depot, "last", NULL, SLICE("")), 202);
@@ -130,7 +130,8 @@ static int teardown(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_a_power_loss_costs_no_acknowledged_event, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_a_power_loss_costs_no_acknowledged_event, setup,
+                                        teardown),
         cmocka_unit_test_setup_teardown(test_without_the_sync_it_does, setup, teardown),
         cmocka_unit_test_setup_teardown(test_a_failed_write_is_refused_and_passes, setup, teardown),
     };
