@@ -41,7 +41,7 @@ struct autoscale *autoscale_new(struct cluster *cluster, const struct autoscale_
     struct autoscale *autoscale = xcalloc(1, sizeof *autoscale);
     autoscale->hooks = *hooks;
     autoscale->pod_autoscalers = pod_autoscalers_new(cluster, &autoscale->hooks);
-    autoscale->horizontal = horizontal_new(cluster, &autoscale->hooks);
+    autoscale->horizontal = hooks->usage ? horizontal_new(cluster, &autoscale->hooks) : NULL;
     autoscale->serverless_services = controller_new(cluster, &serverless_service_controller, NULL);
     autoscale->metrics = controller_new(cluster, &serverless_metric_controller, NULL);
     pthread_mutex_init(&autoscale->lock, NULL);
@@ -79,7 +79,8 @@ void autoscale_free(struct autoscale *autoscale)
     if (!autoscale)
         return;
     pod_autoscalers_free(autoscale->pod_autoscalers);
-    horizontal_free(autoscale->horizontal);
+    if (autoscale->horizontal)
+        horizontal_free(autoscale->horizontal);
     controller_free(autoscale->serverless_services);
     controller_free(autoscale->metrics);
     uv_close((uv_handle_t *)&autoscale->poked, on_closed);

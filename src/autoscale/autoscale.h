@@ -22,6 +22,7 @@ struct autoscale_usage {
 /* Where samples come from. */
 struct autoscale_hooks {
     struct autoscale_demand (*demand)(void *arg, const char *ns, const char *revision);
+    /* NULL where Kubernetes itself acts on HorizontalPodAutoscalers. */
     bool (*usage)(void *arg, const char *ns, const char *pod, struct autoscale_usage *usage);
     void *arg;
 };

@@ -1,18 +1,21 @@
 /* serve.c: `knap serve`, from its flags to its exit.
  *
- * As root it binds the listeners and starts the keeper; then it gives up its privileges, and only
- * then starts threads and reads anything from the network. */
+ * Standalone, as root it binds the listeners and starts the keeper; then it gives up its
+ * privileges, and only then starts threads and reads anything from the network. */
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
+#include "cli/kubernetes.h"
+#include "cli/kubernetes/login.h"
 #include "cli/standalone.h"
 #include "node/keeper/keeper.h"
 
@@ -24,11 +27,16 @@ enum {
     DRAIN_MS = 30 * 1000
 };
 
+/* Told apart from a flag of the same value by their addresses. */
+static const char LISTEN[] = "127.0.0.1:8080", LISTEN_INTERNAL[] = "127.0.0.1:8081",
+                  LISTEN_API[] = "127.0.0.1:6443";
+
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct serve_flags {
     const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level, *log_format;
-    const char *listen_tls, *metrics; /* NULL: not given */
+    const char *listen_tls, *metrics, *webhook, *peers, *health; /* NULL: not given */
+    bool kubernetes, serving_only, eventing_only;
     struct flag_list cdi_dirs;
     int64_t workers;
 };
@@ -37,8 +45,10 @@ struct server {
     uv_loop_t loop;
     uv_signal_t signals[countof(stop_signals)];
     uv_poll_t keeper_gone;
-    struct standalone *standalone;
+    struct standalone *standalone; /* or */
+    struct kubernetes *kubernetes;
     bool stopping;
+    struct err *err;
 };
 
 static int64_t usable_cores(void)
@@ -48,13 +58,35 @@ static int64_t usable_cores(void)
                                                            : 1;
 }
 
+static bool check_mode(const struct serve_flags *f, struct err *err)
+{
+    const struct {
+        const char *name;
+        bool given, kubernetes;
+    } rows[] = {
+        {"serving-only", f->serving_only, true},
+        {"eventing-only", f->eventing_only, true},
+        {"webhook", f->webhook, true},
+        {"peers", f->peers, true},
+        {"health", f->health, true},
+        {"pod-cidr", f->pod_cidr, false},
+        {"cdi-dir", f->cdi_dirs.count, false},
+    };
+    for (size_t i = 0; i < countof(rows); i++)
+        if (rows[i].given && rows[i].kubernetes != f->kubernetes)
+            return exit_usage(err, "--%s %s --kubernetes", rows[i].name,
+                              f->kubernetes ? "has no meaning with" : "needs");
+    return !f->serving_only || !f->eventing_only ||
+           exit_usage(err, "give --serving-only or --eventing-only, or neither for both halves");
+}
+
 static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err *err)
 {
     *f = (struct serve_flags){
         .data_dir = "/var/lib/knap",
-        .listen = "127.0.0.1:8080",
-        .listen_internal = "127.0.0.1:8081",
-        .api = "127.0.0.1:6443",
+        .listen = LISTEN,
+        .listen_internal = LISTEN_INTERNAL,
+        .api = LISTEN_API,
         .log_level = "info",
         .log_format = "text",
         .workers = usable_cores(),
@@ -76,6 +108,16 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
          .number = &f->workers},
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
          .text = &f->pod_cidr},
+        {"kubernetes", 0, NULL, "Be a replica on the cluster of this pod, or of $KUBECONFIG",
+         .on = &f->kubernetes},
+        {"serving-only", 0, NULL, "With --kubernetes: without Eventing", .on = &f->serving_only},
+        {"eventing-only", 0, NULL, "With --kubernetes: without Serving", .on = &f->eventing_only},
+        {"webhook", 0, "ADDRESS", "With --kubernetes: for admission (default: port 9443)",
+         .text = &f->webhook},
+        {"peers", 0, "ADDRESS", "With --kubernetes: for other replicas (default: port 7443)",
+         .text = &f->peers},
+        {"health", 0, "ADDRESS", "With --kubernetes: for the kubelet (default: port 8022)",
+         .text = &f->health},
         {"log-level", 0, "LEVEL", "debug, info, warn or error", .text = &f->log_level},
         {"log-format", 0, "FORMAT", "text or json", .text = &f->log_format},
     };
@@ -88,6 +130,8 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         return false;
     if (argc > 0)
         return exit_usage(err, "serve takes only flags, not \"%s\"", argv[0]);
+    if (!check_mode(f, err))
+        return false;
     if (f->workers < 1 || f->workers > WORKERS_MAX)
         return exit_usage(err, "--workers must be from 1 to %d", WORKERS_MAX);
     if (!log_set_format(f->log_format))
@@ -158,7 +202,10 @@ static void on_signal(uv_signal_t *handle, int number)
     if (!server->stopping) {
         log_info("serve", "stopping: open requests get %d s", DRAIN_MS / 1000);
         server->stopping = true;
-        standalone_stop(server->standalone, DRAIN_MS, on_stopped, server);
+        if (server->kubernetes)
+            kubernetes_stop(server->kubernetes, DRAIN_MS, on_stopped, server);
+        else
+            standalone_stop(server->standalone, DRAIN_MS, on_stopped, server);
     } else if (number == SIGINT) {
         on_stopped(server);
     }
@@ -209,14 +256,29 @@ static void ignore_signals(struct server *server)
     }
 }
 
+static bool server_init(struct server *server, struct err *err)
+{
+    *server = (struct server){.err = err};
+    int failure = uv_loop_init(&server->loop);
+    if (failure)
+        return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(failure));
+    watch_signals(server);
+    return true;
+}
+
+static void server_fini(struct server *server)
+{
+    ignore_signals(server);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server->loop);
+}
+
 static bool run(const struct standalone_options *options, struct err *err)
 {
     const struct keeper_info *host = keeper_info(options->keeper);
-    struct server server = {0};
-    int failure = uv_loop_init(&server.loop);
-    if (failure)
-        return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(failure));
-    watch_signals(&server);
+    struct server server;
+    if (!server_init(&server, err))
+        return false;
     uv_poll_init(&server.loop, &server.keeper_gone, host->gone_fd);
     server.keeper_gone.data = &server;
     uv_poll_start(&server.keeper_gone, UV_READABLE, on_keeper_gone);
@@ -234,10 +296,86 @@ static bool run(const struct standalone_options *options, struct err *err)
 
     standalone_free(server.standalone);
     uv_close((uv_handle_t *)&server.keeper_gone, NULL);
-    ignore_signals(&server);
-    uv_run(&server.loop, UV_RUN_DEFAULT);
-    uv_loop_close(&server.loop);
+    server_fini(&server);
     return started;
+}
+
+static void on_failed(void *arg, const struct err *err)
+{
+    struct server *server = arg;
+    err_set(server->err, err->code, "%s", err->message);
+    on_stopped(server);
+}
+
+static bool run_replica(struct kubernetes_options *options, struct err *err)
+{
+    struct server server;
+    if (!server_init(&server, err))
+        return false;
+    options->failed = on_failed;
+    options->arg = &server;
+    server.kubernetes = kubernetes_new(&server.loop, options, err);
+    if (server.kubernetes) {
+        mask_signals(SIG_UNBLOCK);
+        uv_run(&server.loop, UV_RUN_DEFAULT);
+    }
+    kubernetes_free(server.kubernetes);
+    server_fini(&server);
+    return !err->code;
+}
+
+static const char *unless_default(const char *text, const char *fallback)
+{
+    return text == fallback ? NULL : text;
+}
+
+/* In a pod, the default is every address of the pod's family. */
+static const char *replica_host(void)
+{
+    if (!login_in_pod())
+        return "127.0.0.1";
+    return strchr(getenv("POD_IP") ?: "", ':') ? "[::]" : "";
+}
+
+static bool serve_kubernetes(const struct serve_flags *f, struct err *err)
+{
+    struct kubernetes_options options = {.data_dir = f->data_dir,
+                                         .workers = (unsigned)f->workers,
+                                         .serving = !f->eventing_only,
+                                         .eventing = !f->serving_only};
+    const struct {
+        struct listener *listener;
+        const char *flag, *given;
+        int port;
+        bool optional;
+    } rows[] = {
+        {&options.public, "listen", unless_default(f->listen, LISTEN), 8080, false},
+        {&options.internal, "listen-internal", unless_default(f->listen_internal, LISTEN_INTERNAL),
+         8081, false},
+        {&options.api, "api", unless_default(f->api, LISTEN_API), 6443, false},
+        {&options.webhook, "webhook", f->webhook, 9443, false},
+        {&options.peers, "peers", f->peers, 7443, false},
+        {&options.health, "health", f->health, 8022, false},
+        {&options.tls, "listen-tls", f->listen_tls, 8443, true},
+        {&options.metrics, "metrics", f->metrics, 9090, true},
+    };
+    bool ok = true;
+    for (size_t i = 0; i < countof(rows); i++) {
+        scoped(free_drop) char *usual = xasprintf("%s:%d", replica_host(), rows[i].port);
+        struct listener *listener = rows[i].listener;
+        listener->fd = -1;
+        if (ok && rows[i].optional)
+            ok = listen_if_wanted(listener, rows[i].flag, rows[i].given, usual, err);
+        else if (ok)
+            ok = listen_on(listener, rows[i].flag, rows[i].given ?: usual, err);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    mask_signals(SIG_BLOCK);
+    raise_descriptor_limit();
+    ok = ok && dir_make(AT_FDCWD, f->data_dir, 0700, err) && run_replica(&options, err);
+    for (size_t i = 0; i < countof(rows); i++)
+        fd_drop(&rows[i].listener->fd);
+    return ok;
 }
 
 bool command_serve(int argc, char **argv, struct err *err)
@@ -245,8 +383,11 @@ bool command_serve(int argc, char **argv, struct err *err)
     scoped(flags_fini) struct serve_flags flags = {0};
     scoped(close_listeners) struct standalone_options options = {
         .public.fd = -1, .internal.fd = -1, .api.fd = -1, .tls.fd = -1, .metrics.fd = -1};
-    if (!parse_flags(argc, argv, &flags, err) ||
-        !listen_on(&options.public, "listen", flags.listen, err) ||
+    if (!parse_flags(argc, argv, &flags, err))
+        return false;
+    if (flags.kubernetes)
+        return serve_kubernetes(&flags, err);
+    if (!listen_on(&options.public, "listen", flags.listen, err) ||
         !listen_on(&options.internal, "listen-internal", flags.listen_internal, err) ||
         !listen_on(&options.api, "api", flags.api, err) ||
         !listen_if_wanted(&options.tls, "listen-tls", flags.listen_tls, LISTEN_TLS, err) ||

@@ -1,0 +1,103 @@
+/* serving.c: pods to the gateway on every replica, and Serving's controllers on the leader. */
+#include "base/alloc.h"
+#include "cli/kubernetes/table.h"
+#include "image/image.h"
+
+enum {
+    HTTP_PORT = 80, /* of the gateway's Service */
+    HTTPS_PORT = 443,
+};
+
+static void on_pod_ready(void *arg, const char *ns, const char *revision, const char *pod,
+                         const union address *address)
+{
+    const struct kubernetes *k = arg;
+    gateway_pod_ready(k->gateway, ns, revision, pod, address);
+}
+
+static void on_pod_retire(void *arg, const char *ns, const char *revision, const char *pod)
+{
+    const struct kubernetes *k = arg;
+    gateway_pod_retire(k->gateway, ns, revision, pod, NULL, NULL);
+}
+
+static struct autoscale_demand read_demand(void *arg, const char *ns, const char *revision)
+{
+    const struct kubernetes *k = arg;
+    struct gateway_demand seen = gateway_read_demand(k->gateway, ns, revision);
+    return (struct autoscale_demand){.requests = seen.requests,
+                                     .request_us = seen.request_us,
+                                     .open = seen.open,
+                                     .waiting = seen.waiting};
+}
+
+void kubernetes_preset_serving(struct kubernetes *k)
+{
+    const struct kubernetes_options *options = k->options;
+    k->pods_hooks = (struct pods_hooks){.ready = on_pod_ready, .retire = on_pod_retire, .arg = k};
+    k->autoscale_hooks = (struct autoscale_hooks){.demand = read_demand, .arg = k};
+    k->serving_options.http_port = k->in_pod ? HTTP_PORT : address_port(&options->public.address);
+    if (options->tls.fd >= 0)
+        k->serving_options.https_port =
+            k->in_pod ? HTTPS_PORT : address_port(&options->tls.address);
+}
+
+static void *start_pods(struct kubernetes *k, struct err *err)
+{
+    return k->pods = pods_new(k->cluster, &k->pods_hooks, err);
+}
+
+static void stop_pods(struct kubernetes *k, void *state)
+{
+    k->pods = NULL;
+    pods_free(state);
+}
+
+const struct part pods_part = {PART_REPLICA, PART_SERVING, start_pods, .stop = stop_pods};
+
+void kubernetes_poke(struct kubernetes *k, const char *ns, const char *revision)
+{
+    pthread_mutex_lock(&k->autoscale_lock);
+    if (k->autoscale)
+        autoscale_poke(k->autoscale, ns, revision);
+    pthread_mutex_unlock(&k->autoscale_lock);
+}
+
+static void set_autoscale(struct kubernetes *k, struct autoscale *autoscale)
+{
+    pthread_mutex_lock(&k->autoscale_lock);
+    k->autoscale = autoscale;
+    pthread_mutex_unlock(&k->autoscale_lock);
+}
+
+static void *start_autoscale(struct kubernetes *k, struct err *err)
+{
+    (void)err;
+    set_autoscale(k, autoscale_new(k->cluster, &k->autoscale_hooks));
+    return k->autoscale;
+}
+
+static void stop_autoscale(struct kubernetes *k, void *state)
+{
+    set_autoscale(k, NULL);
+    autoscale_free(state);
+}
+
+const struct part autoscale_part = {PART_LEADER, PART_SERVING, start_autoscale,
+                                    .stop = stop_autoscale};
+
+/* The image store only resolves tags, and stays empty. */
+static void *start_serving(struct kubernetes *k, struct err *err)
+{
+    scoped(free_drop) char *dir = xasprintf("%s/images", k->options->data_dir);
+    k->serving_options.images = image_store_open(dir, err);
+    return k->serving_options.images ? serving_new(k->cluster, &k->serving_options) : NULL;
+}
+
+static void stop_serving(struct kubernetes *k, void *state)
+{
+    serving_free(state);
+    image_store_close(take(k->serving_options.images));
+}
+
+const struct part serving_part = {PART_LEADER, PART_SERVING, start_serving, .stop = stop_serving};
