@@ -6,6 +6,7 @@ subscriber and whatever stands between them share all cores.
 import contextlib
 import os
 import re
+import statistics
 import subprocess
 import time
 import urllib.request
@@ -17,9 +18,9 @@ from urllib.parse import urlsplit
 from harness.flows import event_headers, manifest, ready
 from harness.host import free_port, until
 from harness.namespace import Namespace
+from harness.tls import listens
 from memory import total_mb
 from rig import Result, own_processes, running_knap
-from warm import listens
 
 ROUNDS = 5
 SECONDS = 3
@@ -28,29 +29,35 @@ TRIGGERS = 100
 BACKLOG = 1_000_000
 PAYLOAD = '{"padding":"%s"}' % ("x" * (1024 - len('{"padding":""}')))
 
-SUBSCRIBER = """
+NGINX = Template("""
 daemon off;
-pid $FOLDER/subscriber.pid;
+worker_processes $WORKERS;
+pid $FOLDER/nginx.pid;
 events { worker_connections 4096; }
 http {
     access_log off;
     keepalive_requests 1000000000;
     client_body_temp_path $FOLDER/body;
-    server {
-        listen 127.0.0.1:$PORT;
-        location / { return 202; }
-        location = /count { stub_status; }
-    }
+    proxy_temp_path $FOLDER/proxy;
+    $UPSTREAM
+    server { listen 127.0.0.1:$PORT reuseport; $LOCATIONS }
 }
-"""
+""")
+SUBSCRIBER = "location / { return 202; } location = /count { stub_status; }"
+PROXY = """location / {
+    proxy_pass http://to; proxy_http_version 1.1; proxy_set_header Connection "";
+}"""
+UPSTREAM = "upstream to { server %s; keepalive 128; keepalive_requests 1000000000; }"
 
 
 @contextlib.contextmanager
-def running_nginx(folder: Path, config: str, **values: str) -> Iterator[int]:
+def running_nginx(folder: Path, locations: str, upstream: str = "",
+                  workers: int = 1) -> Iterator[int]:
     port = free_port()
     home = folder / f"nginx-{port}"
     home.mkdir()
-    (home / "conf").write_text(Template(config).safe_substitute(values, PORT=port, FOLDER=home))
+    (home / "conf").write_text(NGINX.substitute(PORT=port, FOLDER=home, WORKERS=workers,
+                                                UPSTREAM=upstream, LOCATIONS=locations))
     with subprocess.Popen(["nginx", "-e", "stderr", "-c", home / "conf"]) as process:
         try:
             until(lambda: listens(port), "nginx to listen")
@@ -120,19 +127,17 @@ def add_broker(ns: Namespace, name: str, subscriber: str, triggers: int) -> str:
 
 def rates(samples: dict[str, list[float]]) -> str:
     return "events per second: " + ", ".join(
-        f"{name} {1e6 / sorted(values)[len(values) // 2]:,.0f}" for name, values in samples.items())
+        f"{name} {1e6 / statistics.median(values):,.0f}" for name, values in samples.items())
 
 
 def rate(folder: Path) -> Result:
-    proxy = Path(__file__).with_name("nginx.conf").read_text()
     with running_knap(folder) as ns, contextlib.ExitStack() as stack:
         subscriber = Subscriber(stack.enter_context(running_nginx(folder, SUBSCRIBER)))
         url = add_broker(ns, "one", subscriber.address, 1)
         routes = {"knap": (ns.knap.internal_port, url)}
         for workers in (1, len(os.sched_getaffinity(0))):
-            config, changed = re.subn(r"worker_processes \d+", f"worker_processes {workers}", proxy)
-            assert changed
-            port = stack.enter_context(running_nginx(folder, config, POD=subscriber.address))
+            port = stack.enter_context(
+                running_nginx(folder, PROXY, UPSTREAM % subscriber.address, workers))
             routes[f"nginx ({workers})"] = (port, url)
         samples = take_turns(folder, subscriber, routes)
     return Result(f"Time per 1 KiB event, stored and delivered, {CONNECTIONS} connections", "µs",
