@@ -49,4 +49,7 @@ add_executable(knap src/cli/main.c)
 # Whole, so that a name which is defined twice fails the link.
 target_link_libraries(knap "$<LINK_LIBRARY:WHOLE_ARCHIVE,knap_core>")
 
+add_executable(lone_gateway EXCLUDE_FROM_ALL bench/lone_gateway.c)
+target_link_libraries(lone_gateway knap_core)
+
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

@@ -7,14 +7,21 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 
 import cold  # noqa: E402
+import events  # noqa: E402
+import instructions  # noqa: E402
 import memory  # noqa: E402
 import nap  # noqa: E402
+import tls  # noqa: E402
 import warm  # noqa: E402
 from harness import host  # noqa: E402
 from rig import Result  # noqa: E402
 
-MEASURES = {"cold": cold.one_request, "warm": warm.measure, "burst": cold.burst,
-            "memory": memory.measure, "nap": nap.measure}
+MEASURES = {
+    "cold": cold.one_request, "warm": warm.measure, "burst": cold.burst, "memory": memory.measure,
+    "nap": nap.measure, "instructions": instructions.measure,
+    "tls": tls.http1, "tls-h2": tls.http2, "tls-handshake": tls.handshakes,
+    "events": events.rate, "triggers": events.many_triggers, "backlog": events.backlog,
+}
 
 
 def report(result: Result) -> bool:
