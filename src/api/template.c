@@ -250,9 +250,10 @@ static json_t *call_eq(const json_t *args)
 static double difference(const json_t *args)
 {
     const json_t *a = json_array_get(args, 0), *b = json_array_get(args, 1);
-    if (json_is_string(a) && json_is_string(b))
-        return strcmp(json_string_value(a), json_string_value(b));
-    return json_number_value(a) - json_number_value(b);
+    if (!json_is_string(a) || !json_is_string(b))
+        return json_number_value(a) - json_number_value(b);
+    int order = strcmp(json_string_value(a), json_string_value(b));
+    return order;
 }
 
 static json_t *call_lt(const json_t *args)

@@ -142,5 +142,6 @@ void printer_stop(void)
     pthread_mutex_unlock(&printer.lock);
     if (started)
         pthread_join(printer.thread, NULL);
-    printer.started = printer.stopping = false;
+    printer.started = false;
+    printer.stopping = false;
 }

@@ -109,7 +109,8 @@ def test_event_from_producer_to_subscriber(ns, jaeger):
     assert spans["deliver"]["tags"]["kn.trigger.name"] == "works"
 
     def expect(value, name, **labels):
-        until(lambda: metric(ns.knap.metrics_port, name, **labels) == value, f"{name} to be {value}")
+        until(lambda: metric(ns.knap.metrics_port, name, **labels) == value,
+              f"{name} to be {value}")
     expect(3, "mt_broker_ingress_event_count", broker_name="b", event_type="bad",
            response_code="202")
     expect(1, "mt_broker_filter_event_count", trigger_name="works", filter_type="good",

@@ -1,5 +1,6 @@
 #include "cli/simulate/traffic.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/alloc.h"
@@ -198,6 +199,7 @@ bool traffic_read(struct traffic *traffic, FILE *log, struct err *err)
         return false;
 
     struct entry *entries = (void *)r.entries.data;
+    assert(entries);
     traffic->count = r.entries.len / sizeof *entries;
     qsort(entries, traffic->count, sizeof *entries, compare_times);
     traffic->cold_start_us = estimate_cold_start(entries, traffic->count);

@@ -55,7 +55,8 @@ def prometheus(knap):
                "static_configs": [{"targets": [f"127.0.0.1:{knap.metrics_port}"]}]}
         Path(folder, "config").write_text(json.dumps({"scrape_configs": [job]}))
         with running("prometheus", f"--config.file={folder}/config",
-                     f"--storage.tsdb.path={folder}/data", f"--web.listen-address=127.0.0.1:{port}"):
+                     f"--storage.tsdb.path={folder}/data",
+                     f"--web.listen-address=127.0.0.1:{port}"):
             yield query
 
 
