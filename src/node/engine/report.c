@@ -1,5 +1,6 @@
 /* Tells the control loop about pods, in the kubelet's terms. Changes are gathered for a moment, so
  * that a cold start is over before the API spends any CPU on it. */
+#include "api/pod_message.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -91,6 +92,12 @@ static char *describe_unready(const struct pod *pod, bool init)
                      buf_slice(&names).data, buf_slice(&causes).data);
 }
 
+/* A report may come before the cause is known. Without this ending it would fail the revision. */
+static const char *unscheduled_message(const struct pod *pod)
+{
+    return pod->unscheduled_message ?: "The machine has no room now." POD_MESSAGE_AWAITS_PODS;
+}
+
 static void add_conditions(json_t *status, const struct pod *pod)
 {
     scoped(free_drop) char *incomplete = describe_unready(pod, true);
@@ -105,7 +112,7 @@ static void add_conditions(json_t *status, const struct pod *pod)
                                            : "It sleeps until the next request.";
     } else if (pod->room.wants) {
         reason = "Unschedulable";
-        message = pod->unscheduled_message;
+        message = unscheduled_message(pod);
     } else if (pod->nap.stage != NAP_AWAKE && !pod->stopping) {
         reason = pod->nap.yielding ? "GivingWay" : "Waking";
         message = pod->nap.yielding
@@ -178,7 +185,7 @@ static json_t *pod_status(const struct pod *pod)
         add_conditions(status, pod);
     }
     add_condition(status, pod, "PodScheduled", POD_CONDITION_SCHEDULED, "Unschedulable",
-                  pod->unscheduled_message);
+                  unscheduled_message(pod));
     return status;
 }
 
