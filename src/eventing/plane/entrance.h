@@ -37,7 +37,7 @@ struct entrance {
 struct entrance *entrance_new(enum entrance_kind kind, char *label);
 struct entrance *entrance_ref(struct entrance *entrance);
 /* Takes NULL. A void pointer, for map_clear. */
-void entrance_unref(void *entrance);
+void entrance_unref(void *pointer);
 
 /* The caller frees them. */
 char *entrance_key_by_host(const char *service, const char *ns);

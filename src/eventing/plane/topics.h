@@ -50,5 +50,5 @@ const char *plane_kind_text(enum plane_topic_kind kind);
 /* Each in turn. Safe on any thread. */
 struct station *plane_pick_station(struct plane *plane);
 
-/* Tells the watcher what has changed. For the timer. */
-void plane_tell(void *plane);
+/* Tells the watcher what has changed. For the timer, with the plane as `arg`. */
+void plane_tell(void *arg);
