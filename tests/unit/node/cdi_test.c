@@ -98,6 +98,7 @@ static void test_files_as_editors_save_them(void **state)
 static void test_bad_spec_is_named_and_spoils_no_other(void **state)
 {
 #define EDITS(text) HEAD "devices: [{name: a, containerEdits: {" text "}}]"
+    static const char good[] = HEAD "devices: [{name: good}]";
     static const struct {
         const char *spec, *warning;
     } rows[] = {
@@ -120,7 +121,7 @@ static void test_bad_spec_is_named_and_spoils_no_other(void **state)
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(host_fini) struct host host =
-            LOAD("etc/bad.yaml", rows[i].spec, "etc/good.yaml", HEAD "devices: [{name: good}]");
+            LOAD("etc/bad.yaml", rows[i].spec, "etc/good.yaml", good);
         const char *warning = json_string_value(json_array_get(host.warnings, 0));
         unit_assert_contains(warning, "etc/bad.yaml");
         unit_assert_contains(warning, rows[i].warning);
@@ -153,33 +154,32 @@ static void test_product_comes_from_the_driver(void **state)
 
 static void test_edits(void **state)
 {
-    scoped(host_fini) struct host host = LOAD("etc/a.yaml", HEAD
-                                              "containerEdits:\n"
-                                              "  env: [A=common, AB=kept]\n"
-                                              "  additionalGids: [0, 44]\n"
-                                              "  hooks: [{hookName: createContainer, path: "
-                                              "/hook}]\n"
-                                              "  mounts: [{hostPath: /lib/a, containerPath: "
-                                              "/lib//a, options: [ro]}]\n"
-                                              "devices:\n"
-                                              "- {name: a, containerEdits: {env: [A=own], "
-                                              "deviceNodes: [{path: /a, hostPath: /dev/zero}]}}\n"
-                                              "- {name: b, " NODES(
-                                                  "{path: /b, type: b, major: 7, permissions: r, "
-                                                  "fileMode: 256, uid: 5},"
-                                                  "{path: /c, type: c, major: 9, permissions: "
-                                                  "none}") "}\n"
-                                                           "- {name: gone, " NODES(
-                                                               "{path: /dev/absent}") "}\n"
-                                                                                      "- {name: "
-                                                                                      "wrong,"
-                                                                                      " " NODES(
-                                                                                          "{path: "
-                                                                                          "/dev/"
-                                                                                          "zero, "
-                                                                                          "type: "
-                                                                                          "b}") "}"
-                                                                                                "\n");
+    scoped(host_fini) struct host host =
+        LOAD("etc/a.yaml",
+             HEAD "containerEdits:\n"
+                  "  env: [A=common, AB=kept]\n"
+                  "  additionalGids: [0, 44]\n"
+                  "  hooks: [{hookName: createContainer, path: "
+                  "/hook}]\n"
+                  "  mounts: [{hostPath: /lib/a, containerPath: "
+                  "/lib//a, options: [ro]}]\n"
+                  "devices:\n"
+                  "- {name: a, containerEdits: {env: [A=own], "
+                  "deviceNodes: [{path: /a, hostPath: /dev/zero}]}}\n"
+                  "- {name: b, " NODES(
+                      "{path: /b, type: b, major: 7, permissions: r, "
+                      "fileMode: 256, uid: 5},"
+                      "{path: /c, type: c, major: 9, permissions: "
+                      "none}") "}\n"
+                               "- {name: gone, " NODES("{path: /dev/absent}") "}\n"
+                                                                              "- {name: "
+                                                                              "wrong,"
+                                                                              " " NODES("{path: "
+                                                                                        "/dev/"
+                                                                                        "zero, "
+                                                                                        "type: "
+                                                                                        "b}") "}"
+                                                                                              "\n");
     json_auto_t *config =
         unit_yaml("{process: {env: [A=image], user: {uid: 1, gid: 2}}, mounts: []}");
     scoped(buf_fini) struct buf rules = {0};
