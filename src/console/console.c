@@ -1,15 +1,41 @@
 #include "console/console.h"
 
+#include "api/keys.h"
+#include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "console/views.h"
 #include "telemetry/report.h"
 
+/* A revision of the HPA class has no gauges, and with no request of late, no row. */
+static void count_pods(json_t *rows, const json_t *autoscaler)
+{
+    const char *ns = obj_namespace(autoscaler), *name = obj_label(autoscaler, LABEL_REVISION);
+    json_t *row = NULL;
+    obj_each(other, rows)
+        if (text_eq(obj_str(other, "name"), name) && text_eq(obj_str(other, "namespace"), ns))
+            row = other;
+    if (!row) {
+        row = json_pack("{s:s, s:s, s:s*, s:i, s:i, s:i, s:[]}", "namespace", ns, "name", name,
+                        "service", obj_label(autoscaler, LABEL_SERVICE), "requests", 0, "errors", 0,
+                        "waiting", 0, "buckets");
+        json_array_append_new(rows, row);
+    }
+    obj_set(row, "ready", json_integer(obj_int(autoscaler, "status.currentReplicas", 0)));
+}
+
 static json_t *view_load(const struct console_call *call, struct err *err)
 {
-    return call->may(call->may_arg, "list", KIND_REVISION, NULL, NULL, err) ? report_revisions()
-                                                                            : NULL;
+    if (!call->may(call->may_arg, "list", KIND_REVISION, NULL, NULL, err))
+        return NULL;
+    json_t *load = report_revisions();
+    json_auto_t *autoscalers = cluster_list(
+        call->cluster, &(struct cluster_query){.kind = KIND_HORIZONTAL_POD_AUTOSCALER});
+    obj_each(autoscaler, autoscalers)
+        if (obj_label(autoscaler, LABEL_REVISION))
+            count_pods(obj_get(load, "revisions"), autoscaler);
+    return load;
 }
 
 static json_t *view_devices(const struct console_call *call, struct err *err)

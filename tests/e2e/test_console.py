@@ -92,6 +92,12 @@ def test_the_list_follows_services_and_their_load(page, ns):
     page.wait(".bar", "1 Service,")
 
 
+def test_a_service_of_the_hpa_class_shows_its_pods(page, ns):
+    ns.deploy("steady", scaling={"class": "hpa.autoscaling.knative.dev", "metric": "cpu"},
+              container={"resources": {"requests": {"cpu": "100m"}}})
+    page.wait("tbody tr", "steady", "Running")
+
+
 def test_traffic_is_split_and_rolled_back(page, ns):
     def routed():
         targets = ns.wait("ksvc", "app")["status"]["traffic"]

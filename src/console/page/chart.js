@@ -48,7 +48,7 @@ function panics(points) {
 export function demandChart(histories, width) {
   const awake = histories.filter(history => history.timeline.length);
   if (!awake.length) {
-    return empty('No pods and no requests in the last ten minutes.');
+    return empty('The request autoscaler has had nothing to do in the last ten minutes.');
   }
   const to = Math.floor(awake[0].time / 1000);
   const from = Math.min(to - LEAST_SPAN_S,
