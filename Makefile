@@ -3,7 +3,7 @@
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=PATH,CI)
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: all sanitized run test test-vm lint format bench fuzz image clean
+.PHONY: all sanitized run test test-vm test-cluster lint format bench fuzz image clean
 
 all: build/build.ninja
 	@ninja -C build knap
@@ -37,6 +37,10 @@ test-vm: all
 	@scripts/install run test vm
 	$(ROOT) tests/vm/run
 
+test-cluster: all
+	@scripts/install run test kubectl tools cluster
+	$(ROOT) tests/cluster/run test
+
 lint:
 	@scripts/install build test lint
 	scripts/lint
@@ -48,6 +52,7 @@ format:
 bench: all
 	@scripts/install run test bench
 	@$(MAKE) --no-print-directory build/hello.tar
+	@ninja -C build lone_gateway
 	$(ROOT) $(PYTHON) bench/run.py
 
 fuzz:

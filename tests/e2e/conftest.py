@@ -1,6 +1,8 @@
 """Fixtures of the end-to-end tests. They need root. $KNAP names the binary under test:
 
     sudo KNAP=build/sanitize/knap /usr/bin/python3 -m pytest tests/e2e/test_api.py
+
+With --kubernetes, those marked `both_modes` run against an install on the test cluster instead.
 """
 import contextlib
 import tempfile
@@ -9,15 +11,33 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import host  # noqa: E402
+from harness import cluster, host  # noqa: E402
+from harness.installed import Installed  # noqa: E402
 from harness.server import Knap  # noqa: E402
 
 LOG_TAIL = 6000
 running = []
 
 
-def pytest_configure():
-    host.isolate()
+def pytest_addoption(parser):
+    parser.addoption("--kubernetes", action="store_true", help="test on the test cluster")
+
+
+def pytest_configure(config):
+    if config.option.kubernetes:
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        config.cluster = stack.enter_context(cluster.entered())
+    else:
+        host.isolate()
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.kubernetes:
+        items[:] = [item for item in items
+                    if item.get_closest_marker("both_modes") and
+                    not item.get_closest_marker("standalone") and
+                    "own_knap" not in item.fixturenames]
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -25,7 +45,7 @@ def pytest_runtest_makereport():
     report = (yield).get_result()
     if report.failed:
         for server in running:
-            if server.log_path.exists():
+            if isinstance(server, Installed) or server.log_path.exists():
                 report.sections.append(("knap's log", server.log()[-LOG_TAIL:]))
 
 
@@ -44,10 +64,16 @@ def serving(*flags, start=True):
 
 
 @pytest.fixture(scope="session")
-def knap():
+def knap(pytestconfig):
     """A knap with the test app's image, shared by many tests: leave its settings alone."""
-    with serving("--workers", "2") as server:
-        yield server
+    if pytestconfig.option.kubernetes:
+        installed = Installed(pytestconfig.cluster)
+        running.append(installed)
+        yield installed.install()
+        installed.check_log()
+    else:
+        with serving("--workers", "2") as server:
+            yield server
 
 
 @pytest.fixture

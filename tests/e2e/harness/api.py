@@ -31,6 +31,7 @@ class Api:
     """A `kind` is a plural or a short name, as kubectl takes it: "ksvc", "pods", "kingress"."""
 
     def __init__(self, kubeconfig):
+        self.kubeconfig = kubeconfig
         config = yaml.safe_load(kubeconfig.read_text())
         cluster = config["clusters"][0]["cluster"]
         self.address = urlsplit(cluster["server"]).netloc

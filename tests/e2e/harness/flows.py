@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict, namedtuple
 from urllib.parse import urlsplit
 
+from . import host
 from .host import until
 
 GROUPS = {"Broker": "eventing", "Trigger": "eventing", "Sequence": "flows", "Parallel": "flows",
@@ -66,7 +67,7 @@ class Subscribers(http.server.ThreadingHTTPServer):
             pass
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
+        super().__init__((host.address, 0), self.Handler)
         self.received, self.answers = defaultdict(list), {}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -77,7 +78,7 @@ class Subscribers(http.server.ThreadingHTTPServer):
     def at(self, name, answer=lambda got: (202, {}, b"")):
         """A Destination. `answer` gives the status, headers and body for each event."""
         self.answers[name] = answer
-        return {"uri": f"http://127.0.0.1:{self.server_port}/{name}"}
+        return {"uri": f"http://{host.address}:{self.server_port}/{name}"}
 
     def wait(self, name, count=1):
         """All that it has got, once that is at least `count` events."""

@@ -13,6 +13,9 @@ REPO = Path(__file__).resolve().parents[3]
 CLONE_NEWNS = 0x00020000
 CLONE_NEWNET = 0x40000000
 
+# Where knap, in either mode, reaches the servers of this process.
+address = "127.0.0.1"
+
 _ports = itertools.count(20000)
 
 
@@ -23,6 +26,23 @@ def isolate():
         raise OSError(ctypes.get_errno(), "cannot make a network namespace; run as root")
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    prepare_environment()
+
+
+def join(pid, own_address):
+    """As isolate(), but to the network of that process, where others may have joined too."""
+    global address, _ports
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open(f"/proc/{pid}/ns/net") as network:
+        if libc.setns(network.fileno(), CLONE_NEWNET) != 0 or libc.unshare(CLONE_NEWNS) != 0:
+            raise OSError(ctypes.get_errno(), "cannot join a network namespace; run as root")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    address, _ports = own_address, itertools.count(20000 + 500 * worker)
+    prepare_environment()
+
+
+def prepare_environment():
     for name in list(os.environ):
         if name.lower().endswith("_proxy"):
             del os.environ[name]

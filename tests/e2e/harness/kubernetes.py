@@ -22,10 +22,10 @@ def running(log, *command):
         process.wait()
 
 
-def make_certificate(folder):
+def make_certificate(folder, names="IP:127.0.0.1"):
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                     "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=kube-apiserver",
-                    "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "key",
+                    "-addext", f"subjectAltName={names}", "-keyout", folder / "key",
                     "-out", folder / "certificate"], check=True, capture_output=True)
     return base64.b64encode((folder / "certificate").read_bytes()).decode()
 

@@ -1,38 +1,28 @@
 """A running `knap serve`."""
-import contextlib
-import http.client
-import itertools
 import os
-import re
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 from . import images
-from .api import Api, read_response
-from .host import REPO, free_port, until
-from .namespace import Namespace
+from .api import Api
+from .client import BINARY, SANITIZER_REPORT, Client
+from .host import free_port, until
 
-BINARY = os.path.abspath(os.environ.get("KNAP", REPO / "build/knap"))
 SANITIZED = os.path.exists(BINARY) and b"__asan_init" in Path(BINARY).read_bytes()
-SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
-
-_namespace_numbers = itertools.count(1)
 
 
-class Knap:
+class Knap(Client):
     """Keeps its folder and its ports from one start to the next."""
 
     def __init__(self, folder, *flags):
-        self.folder, self.flags = Path(folder), flags
-        self.data_dir = self.folder / "data"
-        self.kubeconfig = self.data_dir / "kubeconfig"
+        self.data_dir, self.flags = Path(folder, "data"), flags
+        super().__init__(folder, self.data_dir / "kubeconfig")
         self.log_path = self.folder / "knap.log"
         self.port, self.internal_port, self.api_port = free_port(), free_port(), free_port()
         self.tls_port, self.metrics_port = free_port(), free_port()
-        self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
-        self.process = self.api = None
+        self.process = None
 
     def command(self):
         return [BINARY, "serve", "--data-dir", self.data_dir,
@@ -42,11 +32,14 @@ class Knap:
                 "--metrics", f"127.0.0.1:{self.metrics_port}",
                 "--api", f"127.0.0.1:{self.api_port}", *self.flags]
 
-    def start(self):
-        self.kubeconfig.unlink(missing_ok=True)
+    def spawn(self):
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stdout=log,
                                             stderr=log, env=self.env, process_group=0)
+
+    def start(self):
+        self.kubeconfig.unlink(missing_ok=True)
+        self.spawn()
         until(lambda: self.kubeconfig.exists() or self.process.poll() is not None, "knap to start")
         assert self.process.poll() is None, self.log()
         self.api = Api(self.kubeconfig)
@@ -72,19 +65,6 @@ class Knap:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
-    def run(self, *args, input=None, check=True):
-        result = subprocess.run(args, input=input, env=self.env, capture_output=True, text=True,
-                                errors="replace", timeout=90)
-        assert not SANITIZER_REPORT.search(result.stderr), result.stderr
-        assert not check or result.returncode == 0, f"{args}: {result.stdout}{result.stderr}"
-        return result
-
-    def cli(self, *args, **kwargs):
-        return self.run(BINARY, *args, **kwargs)
-
-    def kubectl(self, *args, **kwargs):
-        return self.run("kubectl", *args, **kwargs)
-
     def import_image(self, archive=None):
         """Imports the bytes of an archive; by default the test app's."""
         with tempfile.NamedTemporaryFile(suffix=".tar") as file:
@@ -92,24 +72,27 @@ class Knap:
             file.flush()
             self.cli("image", "import", file.name)
 
-    def namespace(self, name=None):
-        """The namespace of that name, or else a new one."""
-        if name:
-            return Namespace(self, name)
-        ns = Namespace(self, f"test-{next(_namespace_numbers)}")
-        ns.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns.name}})
-        return ns
 
-    def configure(self, name, data):
-        """Merges `data` into the ConfigMap config-NAME."""
-        self.namespace("knative-serving").patch("configmaps", f"config-{name}", {"data": data})
+class Replica(Knap):
+    """`knap serve --kubernetes` outside a pod, for the cluster of a kubeconfig. It needs the CRDs,
+    and no install's webhooks or replicas beside it."""
 
-    def connect(self, internal=False, timeout=60):
-        """An HTTP/1.1 connection to the gateway."""
-        port = self.internal_port if internal else self.port
-        return http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    def __init__(self, folder, kubeconfig, *flags):
+        self.health_port, self.webhook_port, self.peers_port = free_port(), free_port(), free_port()
+        super().__init__(folder, "--kubernetes", "--health", f"127.0.0.1:{self.health_port}",
+                         "--webhook", f"127.0.0.1:{self.webhook_port}",
+                         "--peers", f"127.0.0.1:{self.peers_port}", *flags)
+        self.kubeconfig, self.env["KUBECONFIG"] = kubeconfig, str(kubeconfig)
 
-    def request(self, host, path="/", method="GET", body=None, headers=None, **where):
-        with contextlib.closing(self.connect(**where)) as connection:
-            connection.request(method, path, body, {"Host": host, **(headers or {})})
-            return read_response(connection)
+    def is_ready(self):
+        try:
+            return self.request("knap", "/readyz", at=("127.0.0.1", self.health_port)).status == 200
+        except OSError:
+            return False
+
+    def start(self):
+        self.spawn()
+        until(lambda: self.is_ready() or self.process.poll() is not None, "knap to be ready")
+        assert self.process.poll() is None, self.log()
+        self.api = Api(self.kubeconfig)
+        return self

@@ -54,10 +54,10 @@ def install(knap):
 
 def grpc_channel(knap, authority, internal=False):
     return grpc.insecure_channel(
-        f"ipv4:127.0.0.1:{knap.internal_port if internal else knap.port}",
+        "ipv4:%s:%d" % knap.gateway(internal),
         [("grpc.default_authority", authority), ("grpc.max_receive_message_length", -1)])
 
 
 def websocket(knap, host, path="/"):
-    return websockets.connect(f"ws://{host}{path}", host="127.0.0.1", port=knap.port, max_size=None,
-                              ping_interval=None, compression=None, open_timeout=60)
+    return websockets.connect(f"ws://{host}{path}", host=knap.address, port=knap.port,
+                              max_size=None, ping_interval=None, compression=None, open_timeout=60)
