@@ -20,6 +20,7 @@ struct controller {
     struct tracker tracker;
     struct map own_versions; /* of its status writes that have not been announced yet */
     struct cluster_subscription *kinds[KIND_COUNT], *config;
+    bool muted;
 };
 
 static void enqueue(struct controller *controller, const char *ns, const char *name,
@@ -52,6 +53,13 @@ void controller_enqueue_all(struct controller *controller, const char *ns)
     cluster_scan_names(controller->cluster,
                        &(struct cluster_query){.kind = controller->type->kind, .ns = ns},
                        enqueue_item, controller->queue);
+}
+
+void controller_mute(struct controller *controller, bool muted)
+{
+    if (controller->muted && !muted)
+        controller_enqueue_all(controller, NULL);
+    controller->muted = muted;
 }
 
 void controller_resync(struct cluster *cluster)
@@ -122,7 +130,7 @@ static void subscribe(struct controller *controller, enum kind_id kind)
 static bool save_finalizer(struct pass *pass, json_t *object, bool present, struct err *err)
 {
     const char *finalizer = pass->controller->type->finalizer;
-    if (!finalizer || obj_has_finalizer(object, finalizer) == present)
+    if (!finalizer || pass->controller->muted || obj_has_finalizer(object, finalizer) == present)
         return true;
     json_auto_t *latest = cluster_get(pass->cluster, pass->kind, pass->ns, pass->name);
     if (!latest)
@@ -178,7 +186,7 @@ static bool visit_object(struct pass *pass, json_t *object, struct err *err)
 {
     json_auto_t *status = json_deep_copy(obj_get(object, "status"));
     bool ok = obj_deleting(object) ? finalize(pass, object, err) : reconcile(pass, object, err);
-    if (obj_equal(status, obj_get(object, "status")))
+    if (pass->controller->muted || obj_equal(status, obj_get(object, "status")))
         return ok;
     scoped(err_fini) struct err lesser = {0};
     return save_status(pass, object, ok ? err : &lesser) && ok;

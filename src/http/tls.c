@@ -194,6 +194,54 @@ struct tls_context *tls_client_new(const struct tls_client_options *options, str
     return take(context);
 }
 
+static pthread_mutex_t shared_key_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static unsigned give_key(SSL *ssl, const char *identity, uint8_t *key, unsigned room)
+{
+    (void)identity;
+    const struct tls_context *context = SSL_get_app_data(ssl);
+    pthread_mutex_lock(&shared_key_lock);
+    unsigned size = context->has_key && room >= sizeof context->key ? sizeof context->key : 0;
+    memcpy(key, context->key, size);
+    pthread_mutex_unlock(&shared_key_lock);
+    return size;
+}
+
+static unsigned offer_key(SSL *ssl, const char *hint, char *identity, unsigned identity_room,
+                          uint8_t *key, unsigned room)
+{
+    snprintf(identity, identity_room, "knap");
+    return give_key(ssl, hint, key, room);
+}
+
+/* The server has no certificate and the client trusts none, which leaves only the key. */
+struct tls_context *tls_shared_key_new(struct err *err)
+{
+    scoped(context_drop) struct tls_context *context = context_new(TLS_method(), err);
+    if (!context)
+        return NULL;
+    SSL_CTX *ssl = context->ssl;
+    if (!SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) || !SSL_CTX_set_num_tickets(ssl, 0) ||
+        !SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256")) {
+        err_set(err, ERR_SYSTEM, "cannot set up TLS: %s", tls_take_error());
+        return NULL;
+    }
+    SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_session_id_context(ssl, (const uint8_t *)"knap", strlen("knap"));
+    SSL_CTX_set_psk_server_callback(ssl, give_key);
+    SSL_CTX_set_psk_client_callback(ssl, offer_key);
+    SSL_CTX_set_alpn_select_cb(ssl, choose_protocol, NULL);
+    return take(context);
+}
+
+void tls_shared_key_set(struct tls_context *context, const uint8_t key[TLS_SHARED_KEY_BYTES])
+{
+    pthread_mutex_lock(&shared_key_lock);
+    memcpy(context->key, key, sizeof context->key);
+    context->has_key = true;
+    pthread_mutex_unlock(&shared_key_lock);
+}
+
 void tls_context_free(struct tls_context *context)
 {
     if (!context)

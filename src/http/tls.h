@@ -27,6 +27,16 @@ struct tls_client_options {
 
 struct tls_context *tls_client_new(const struct tls_client_options *options, struct err *err);
 
+enum {
+    TLS_SHARED_KEY_BYTES = 32
+};
+
+/* For servers and pools alike, whose two ends prove to each other that they have the same key
+ * (RFC 8446, section 2.2, with forward secrecy). Every handshake fails until the key is set. It can
+ * be replaced on any thread, which leaves open connections as they are. */
+struct tls_context *tls_shared_key_new(struct err *err);
+void tls_shared_key_set(struct tls_context *context, const uint8_t key[TLS_SHARED_KEY_BYTES]);
+
 /* Takes NULL. */
 void tls_context_free(struct tls_context *context);
 

@@ -9,6 +9,8 @@ struct tls_context {
     SSL_CTX *ssl; /* NULL with `pick` */
     struct tls_certificate *(*pick)(void *arg, struct slice name);
     void *arg;
+    bool has_key;
+    uint8_t key[TLS_SHARED_KEY_BYTES];
 };
 
 struct tls_certificate {
