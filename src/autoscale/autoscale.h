@@ -1,7 +1,9 @@
 /* autoscale.h: the reconcilers of PodAutoscalers and their children. For the control loop. */
 #pragma once
 
-#include "base/macro.h"
+#include <jansson.h>
+
+#include "base/err.h"
 
 struct autoscale;
 struct cluster;
@@ -25,6 +27,10 @@ struct autoscale_hooks {
     /* NULL where Kubernetes itself acts on HorizontalPodAutoscalers. */
     bool (*usage)(void *arg, const char *ns, const char *pod, struct autoscale_usage *usage);
     void *arg;
+
+    /* May be NULL. Sees every plan for a Deployment, and may raise *replicas while pods that are to
+     * go still have requests. It is then asked again shortly. */
+    bool (*drain)(void *arg, const json_t *deployment, int32_t *replicas, struct err *err);
 };
 
 /* Samples only revisions that have pods or requests: a sleeping one costs no timer. */

@@ -16,6 +16,10 @@
 #define INITIALIZED "ScaleTargetInitialized"
 #define SKS_READY "SKSReady"
 
+enum {
+    DRAIN_POLL_MS = 250
+};
+
 static const char *const dependents[] = {ACTIVE, INITIALIZED, SKS_READY, NULL};
 
 static const struct state_row {
@@ -132,12 +136,17 @@ static bool reconcile_kpa(const struct subject *subject, bool poked, struct err 
     const struct scaling *scaling = &subject->setting.scaling;
     struct gauge *gauge = find_gauge(subject);
     struct activity_plan plan = gauge_update(gauge, &subject->setting, poked);
-    if (!deployment_scale(pass->cluster, subject->deployment, plan.replicas, err))
+    int32_t replicas = plan.replicas;
+    const struct autoscale_hooks *hooks = all->hooks;
+    if ((hooks->drain && !hooks->drain(hooks->arg, subject->deployment, &replicas, err)) ||
+        !deployment_scale(pass->cluster, subject->deployment, replicas, err))
         return false;
-    note_decision(subject, &gauge->scaler, plan.replicas);
+    note_decision(subject, &gauge->scaler, replicas);
+    if (replicas != plan.replicas)
+        pass_requeue_after(pass, DRAIN_POLL_MS);
 
     struct activity activity = gauge->scaler.activity;
-    if (scaler_asleep(&gauge->scaler, &plan))
+    if (replicas == 0 && scaler_asleep(&gauge->scaler, &plan))
         gauge_free(map_remove(&all->gauges, subject->key));
     if (plan.again_ms)
         pass_requeue_after(pass, plan.again_ms);

@@ -91,3 +91,11 @@ int address_listen(union address *address, struct err *err)
         err_errno(err, "cannot listen on %s", address_format(address).text);
     return -1;
 }
+
+int address_connect(const union address *address, int type)
+{
+    scoped(fd_drop) int fd = socket(address->any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, &address->any, address_size(address)) != 0 && errno != EINPROGRESS))
+        return -1;
+    return take_fd(fd);
+}

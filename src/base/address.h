@@ -31,3 +31,6 @@ socklen_t address_size(const union address *address);
 /* A non-blocking listening TCP socket, or -1. Port 0 is replaced by the one that the kernel chose.
  * An address that is in use gives ERR_EXISTS. */
 int address_listen(union address *address, struct err *err);
+
+/* A non-blocking socket of this type that is connecting to `address`, or -1 with errno set. */
+int address_connect(const union address *address, int type);

@@ -40,7 +40,8 @@ static void offer_exit(struct pod_fault *fault, const json_t *container, const j
           obj_str(container, "name") ?: "", how.data, output.len ? ": " : ".", SLICE_ARG(output));
 }
 
-static void offer_wait(struct pod_fault *fault, const json_t *container, const json_t *waiting)
+static void offer_wait(struct pod_fault *fault, const json_t *container, const json_t *waiting,
+                       bool kubelet)
 {
     static const char *const usual[] = {"", "ContainerCreating", "PodInitializing", NULL};
     static const char *const pulling[] = {"ErrImagePull", "ImagePullBackOff", NULL};
@@ -49,19 +50,19 @@ static void offer_wait(struct pod_fault *fault, const json_t *container, const j
     const char *reason = obj_str(waiting, "reason") ?: "";
     const char *message = obj_str(waiting, "message") ?: reason;
     const char *image = obj_str(container, "image") ?: "";
-    bool passing = text_has_suffix(message, POD_MESSAGE_PULL_MAY_PASS);
+    bool passing = kubelet || text_has_suffix(message, POD_MESSAGE_PULL_MAY_PASS);
     if (text_in(reason, no_image) || (text_in(reason, pulling) && !passing))
         offer(fault, POD_FAULT_CONTAINER, "ContainerMissing", "Unable to fetch image \"%s\": %s",
               image, message);
-    else if (text_in(reason, pulling))
-        offer(fault, POD_FAULT_PASSING, "ErrImagePull", "Unable to fetch image \"%s\": %s", image,
-              message);
+    else if (text_in(reason, pulling)) /* a kubelet does not say, so the deadline runs */
+        offer(fault, kubelet ? POD_FAULT_STARTING : POD_FAULT_PASSING, "ErrImagePull",
+              "Unable to fetch image \"%s\": %s", image, message);
     else if (!text_in(reason, usual))
         offer(fault, POD_FAULT_RESOURCES, reason, "%s", message);
 }
 
 static void offer_containers(struct pod_fault *fault, const json_t *containers,
-                             const json_t *statuses, bool init)
+                             const json_t *statuses, bool init, bool kubelet)
 {
     obj_each(status, statuses) {
         const json_t *container = obj_find(containers, "name", obj_str(status, "name"));
@@ -72,11 +73,28 @@ static void offer_containers(struct pod_fault *fault, const json_t *containers,
             continue;
         if (terminated)
             offer_exit(fault, container, terminated);
-        offer_wait(fault, container, obj_get(status, "state.waiting"));
+        offer_wait(fault, container, obj_get(status, "state.waiting"), kubelet);
+        if (kubelet && !init && obj_get(status, "state.running"))
+            offer(fault, POD_FAULT_STARTING, "Deploying",
+                  "Container \"%s\" runs, and its probe has not passed; it must listen on $PORT at "
+                  "the pod's address, not only on 127.0.0.1.",
+                  obj_str(status, "name") ?: "");
     }
 }
 
-struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable)
+/* The scheduler's "Insufficient nvidia.com/gpu": idle pods give those up. */
+static bool lacks_device(const char *cause)
+{
+    static const char lacking[] = "Insufficient ";
+    for (const char *at = cause; (at = strstr(at, lacking));) {
+        at += strlen(lacking);
+        if (at[strcspn(at, "/ ")] == '/')
+            return true;
+    }
+    return false;
+}
+
+struct pod_fault pod_fault_of(const json_t *pod, struct pod_fault_rules rules)
 {
     struct pod_fault fault = {0};
     /* One that has left service in good health may still remember an earlier crash. */
@@ -92,18 +110,19 @@ struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable)
     }
     if (condition_is_false(pod, "PodScheduled")) {
         const char *cause = condition_message(pod, "PodScheduled");
-        bool passing = always_schedulable || text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS);
+        bool passing = rules.always_schedulable || (rules.kubelet && lacks_device(cause)) ||
+                       text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS);
         offer(&fault, passing ? POD_FAULT_PASSING : POD_FAULT_RESOURCES,
               condition_reason(pod, "PodScheduled"), "%s", cause);
     }
     offer_containers(&fault, obj_get(pod, "spec.initContainers"),
-                     obj_get(pod, "status.initContainerStatuses"), true);
+                     obj_get(pod, "status.initContainerStatuses"), true, rules.kubelet);
     offer_containers(&fault, obj_get(pod, "spec.containers"),
-                     obj_get(pod, "status.containerStatuses"), false);
+                     obj_get(pod, "status.containerStatuses"), false, rules.kubelet);
 
     if (text_eq(condition_reason(pod, CONDITION_READY), "PortMismatch"))
         offer(&fault, POD_FAULT_CONTAINER, "PortMismatch", "%s", message);
-    else if (strcasestr(message, "probe"))
+    else if (!rules.kubelet && strcasestr(message, "probe"))
         offer(&fault, POD_FAULT_STARTING, "Deploying", "%s", message);
     return fault;
 }

@@ -19,6 +19,11 @@ struct pod_fault {
     char *reason, *message; /* NULL for POD_FAULT_NONE */
 };
 
-/* Takes NULL. With `always_schedulable`, a Pod that no node takes is waiting for a new node. */
-struct pod_fault pod_fault_of(const json_t *pod, bool always_schedulable);
+struct pod_fault_rules {
+    bool always_schedulable; /* a Pod that no node takes is waiting for a new node */
+    bool kubelet;            /* the status is in Kubernetes' own words */
+};
+
+/* Takes NULL. */
+struct pod_fault pod_fault_of(const json_t *pod, struct pod_fault_rules rules);
 void pod_fault_fini(struct pod_fault *fault);

@@ -30,6 +30,7 @@ struct serving {
     struct digests *digests;
     struct orders *orders;
     uint16_t http_port, https_port;
+    bool kubernetes;
 };
 
 extern const struct controller_type definition_controller;

@@ -4,6 +4,7 @@
  * counts while no pod is ready. A False condition outlives the pod that showed it, so that the
  * cause can be read after scale to zero; only a ready pod clears it. The progress deadline does not
  * run while the pods of a Revision that is still wanted wait for room or for a registry. */
+#include "api/napping.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -41,12 +42,14 @@ static struct pod_fault worst_fault(struct pass *pass, const json_t *revision,
                                   xstrdup(condition_reason(deployment, "ReplicaFailure")),
                                   xstrdup(condition_message(deployment, "ReplicaFailure"))};
 
+    const struct serving *serving = pass->context;
+    const struct pod_fault_rules rules = {pass->config->deployment.pod_is_always_schedulable,
+                                          serving->kubernetes};
     struct pod_fault worst = {0};
     json_auto_t *pods = cluster_list_labeled(pass->cluster, KIND_POD, pass->ns, LABEL_REVISION_UID,
                                              obj_uid(revision));
     obj_each(pod, pods) {
-        struct pod_fault fault =
-            pod_fault_of(pod, pass->config->deployment.pod_is_always_schedulable);
+        struct pod_fault fault = pod_fault_of(pod, rules);
         if (fault.kind > worst.kind) {
             pod_fault_fini(&worst);
             worst = fault;
@@ -229,6 +232,15 @@ static bool apply_images(struct pass *pass, const json_t *revision, struct err *
     return true;
 }
 
+static void warn_of_napping(struct pass *pass, const json_t *revision)
+{
+    struct napping napping;
+    napping_parse(obj_annotations(revision), &napping, NULL);
+    if (napping_enabled(&napping))
+        pass_event(pass, revision, "Warning", "StandaloneOnly",
+                   "Pods nap only in standalone mode. On Kubernetes an idle pod is stopped.");
+}
+
 static bool run(struct pass *pass, const struct conditions *set, struct err *err)
 {
     static const char *const keep[] = {
@@ -239,6 +251,11 @@ static bool run(struct pass *pass, const struct conditions *set, struct err *err
         return child_check_owner(pass, set, RESOURCES_AVAILABLE, KIND_POD_AUTOSCALER, pass->name,
                                  err);
     json_auto_t *want = revision_desired_deployment(revision, pass->config);
+    if (((const struct serving *)pass->context)->kubernetes) {
+        revision_fit_kubelet(want);
+        if (!autoscaler)
+            warn_of_napping(pass, revision);
+    }
     json_auto_t *deployment = child_apply(pass, set, RESOURCES_AVAILABLE, want, keep, err);
     if (!deployment)
         return false;
@@ -308,12 +325,12 @@ static void gone(struct pass *pass)
 static void on_pod(struct controller *controller, void *context,
                    const struct cluster_change *change)
 {
-    (void)context;
+    const struct pod_fault_rules rules = {.kubelet = ((struct serving *)context)->kubernetes};
     const char *name = obj_label(change->after ?: change->before, LABEL_REVISION);
     if (!name)
         return;
-    scoped(pod_fault_fini) struct pod_fault before = pod_fault_of(change->before, false);
-    scoped(pod_fault_fini) struct pod_fault after = pod_fault_of(change->after, false);
+    scoped(pod_fault_fini) struct pod_fault before = pod_fault_of(change->before, rules);
+    scoped(pod_fault_fini) struct pod_fault after = pod_fault_of(change->after, rules);
     if (before.kind != after.kind || !text_eq(before.message, after.message))
         controller_enqueue(controller, change->ns, name);
 }

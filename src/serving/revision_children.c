@@ -11,6 +11,11 @@
 #include "base/text.h"
 #include "serving/child.h"
 
+enum {
+    PRE_STOP_S = 3,
+    AGGRESSIVE_TIMEOUT_S = 10,
+};
+
 /* These change while the Revision runs, and must not restart its pods. Only the PodAutoscaler gets
  * those under the first prefix. */
 static const char *const volatile_keys[] = {
@@ -140,6 +145,24 @@ json_t *revision_desired_deployment(const json_t *revision, const struct config 
     obj_set(spec, "strategy.rollingUpdate.maxUnavailable", json_integer(0));
     obj_set(spec, "template", pod_template(revision, deployment));
     return deployment;
+}
+
+void revision_fit_kubelet(json_t *deployment)
+{
+    json_t *spec = obj_get(deployment, "spec.template.spec");
+    obj_each(container, obj_get(spec, "containers")) {
+        /* Without a period Knative probes aggressively, and the kubelet every ten seconds. */
+        json_t *probe = obj_get(container, "readinessProbe");
+        if (probe && !obj_int(probe, "periodSeconds", 0)) {
+            obj_set(probe, "periodSeconds", json_integer(1));
+            obj_set(probe, "timeoutSeconds", json_integer(AGGRESSIVE_TIMEOUT_S));
+        }
+        /* An evicted pod goes on serving until every gateway has heard of it. */
+        if (!obj_get(container, "lifecycle.preStop"))
+            obj_set(container, "lifecycle.preStop.sleep.seconds", json_integer(PRE_STOP_S));
+    }
+    int64_t grace_s = obj_int(spec, "terminationGracePeriodSeconds", 0);
+    obj_set(spec, "terminationGracePeriodSeconds", json_integer(MAX(grace_s, PRE_STOP_S + 1)));
 }
 
 json_t *revision_desired_autoscaler(const json_t *revision, const char *reachability)

@@ -14,6 +14,9 @@ bool revision_is_h2c(const json_t *revision);
 /* The user's containers and nothing else, with the replicas to start with. */
 json_t *revision_desired_deployment(const json_t *revision, const struct config *config);
 
+/* Adds what that Deployment needs where kubelets run its pods. */
+void revision_fit_kubelet(json_t *deployment);
+
 json_t *revision_desired_autoscaler(const json_t *revision, const char *reachability);
 
 /* An array, with one Image for each container. */

@@ -28,8 +28,12 @@ struct serving *serving_new(struct cluster *cluster, const struct serving_option
     struct serving *serving = xcalloc(1, sizeof *serving);
     serving->http_port = options->http_port;
     serving->https_port = options->https_port;
-    for (size_t i = 0; i < countof(types); i++)
-        serving->controllers[i] = controller_new(cluster, types[i], serving);
+    serving->kubernetes = options->kubernetes;
+    for (size_t i = 0; i < countof(types); i++) {
+        /* On a cluster, CRDs and OLM's objects have controllers of their own. */
+        if (!options->kubernetes || (i != SERVING_DEFINITION && i != SERVING_SUBSCRIPTION))
+            serving->controllers[i] = controller_new(cluster, types[i], serving);
+    }
     serving->digests =
         digests_new(cluster, options->images, serving->controllers[SERVING_REVISION]);
     serving->orders = orders_new(cluster, serving->controllers[SERVING_CERTIFICATE]);

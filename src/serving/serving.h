@@ -12,6 +12,7 @@ struct serving_options {
     struct image_store *images; /* resolves tags to digests */
     uint16_t http_port;         /* of the public listener; part of status.url unless it is 80 */
     uint16_t https_port;        /* of the TLS listener, or 0 if there is none */
+    bool kubernetes;            /* the objects are a real cluster's, and kubelets run the pods */
 };
 
 struct serving *serving_new(struct cluster *cluster, const struct serving_options *options);

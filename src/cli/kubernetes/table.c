@@ -12,6 +12,8 @@ const struct part *const kubernetes_parts[] = {
 
     /* The leader's. */
     &autoscale_part,
+    &give_way_part,
+    &workload_part,
     &serving_part,
 
     /* Last, so that a replica leads only while all of it runs. */

@@ -5,7 +5,7 @@
 
 extern const struct part telemetry_part, gateway_part;
 
-extern const struct part pods_part, autoscale_part, serving_part;
+extern const struct part pods_part, autoscale_part, give_way_part, workload_part, serving_part;
 
 extern const struct part election_part;
 

@@ -11,8 +11,7 @@ struct standalone {
     struct keeper *keeper;
     struct cluster *cluster;
     struct image_store *images;
-    struct telemetry *telemetry;
-    struct cluster_subscription *telemetry_settings;
+    struct observer *observer;
     struct plane *plane;
     struct gateway *gateway;
     struct node *node;

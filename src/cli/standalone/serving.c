@@ -28,7 +28,9 @@ bool standalone_start_serving(struct standalone *s, const struct standalone_opti
                               struct err *err)
 {
     (void)err;
-    s->autoscale = autoscale_new(s->cluster, &(struct autoscale_hooks){read_demand, read_usage, s});
+    s->autoscale = autoscale_new(
+        s->cluster,
+        &(struct autoscale_hooks){.demand = read_demand, .usage = read_usage, .arg = s});
     struct serving_options serving = {
         .images = s->images,
         .http_port = address_port(&options->public.address),

@@ -6,6 +6,7 @@
 #include "api/keys.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "node/engine/exec_check.h"
 #include "node/engine/state.h"
 
 enum {
@@ -187,8 +188,8 @@ static void begin(struct container *container)
     struct health *health = &container->health;
     bool serving = serves(container);
     health->probing = true;
-    health->target = (struct check_target){pod->sandbox, container->spec, container->env,
-                                           pod->identity.ip, serving ? pod->serving_port : 0};
+    health->target = (struct check_target){container->spec, pod->identity.ip,
+                                           serving ? pod->serving_port : 0, &exec_check, container};
     health->post_started = !obj_get(container->spec, "lifecycle.postStart");
     health->port_ready = !serving || check_port(probe_of(container, PROBE_READINESS),
                                                 &health->target) == pod->serving_port;

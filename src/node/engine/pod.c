@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/probe/check.h"
 #include "node/engine/state.h"
 #include "node/log/tail.h"
 #include "node/spec/launch.h"
@@ -509,8 +510,8 @@ static uint16_t find_serving_port(const json_t *spec)
 {
     json_auto_t *name = json_string(USER_PORT_NAME);
     spec_each_container(container, spec)
-        if (spec_port(container, name))
-            return spec_port(container, name);
+        if (container_port(container, name))
+            return container_port(container, name);
     return USER_PORT_DEFAULT;
 }
 

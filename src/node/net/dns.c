@@ -181,7 +181,7 @@ static bool ask_server(struct forward *forward, const union address *server)
     struct channel *channel = &forward->channel;
     struct slice query = buf_slice(forward->chase.len ? &forward->chase : &forward->query);
     bool tcp = forward->asker.client != NULL;
-    scoped(fd_drop) int fd = socket_connect(server, tcp ? SOCK_STREAM : SOCK_DGRAM);
+    scoped(fd_drop) int fd = address_connect(server, tcp ? SOCK_STREAM : SOCK_DGRAM);
     if (fd < 0 || (!tcp && send(fd, query.data, query.len, 0) < 0))
         return false;
     if (tcp)

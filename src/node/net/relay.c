@@ -124,7 +124,7 @@ static int connect_backend(const struct listener *listener, int client_fd)
         return -1;
     wanted.v4.sin_addr = backend->ip;
     wanted.v4.sin_port = htons(backend->target_port);
-    return socket_connect(&wanted, SOCK_STREAM);
+    return address_connect(&wanted, SOCK_STREAM);
 }
 
 static void side_init(struct side *side, struct tunnel *tunnel, int fd)

@@ -9,14 +9,6 @@ enum {
     REST_MS = 100, /* while there is no descriptor to accept with */
 };
 
-int socket_connect(const union address *address, int type)
-{
-    scoped(fd_drop) int fd = socket(address->any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, &address->any, address_size(address)) != 0 && errno != EINPROGRESS))
-        return -1;
-    return take_fd(fd);
-}
-
 struct acceptor {
     struct fd_watch *watch;
     struct delay *rest;

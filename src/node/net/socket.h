@@ -12,9 +12,6 @@ static inline bool socket_would_block(void)
     return errno == EAGAIN || errno == EINTR;
 }
 
-/* A socket that is connecting to `address`, or -1. */
-int socket_connect(const union address *address, int type);
-
 struct acceptor;
 
 /* Takes `fd`. `on_connection` takes the new, non-blocking socket. */

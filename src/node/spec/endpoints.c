@@ -1,4 +1,5 @@
 #include "node/spec/endpoints.h"
+#include "http/probe/check.h"
 
 #include <ctype.h>
 
@@ -17,7 +18,7 @@ static json_t *ports_of(const json_t *service, const json_t *pod)
         const json_t *target = obj_get(port, "targetPort");
         int number = json_is_string(target) ? 0 : (int)obj_int(port, "port", 0);
         spec_each_container(container, obj_get(pod, "spec"))
-            number = spec_port(container, target) ?: number;
+            number = container_port(container, target) ?: number;
         if (number)
             json_array_append_new(ports, json_pack("{s:s*, s:i, s:s}", "name",
                                                    obj_str(port, "name"), "port", number,

@@ -67,15 +67,6 @@ const char *spec_service_account(const json_t *spec)
     return text_empty(name) ? "default" : name;
 }
 
-uint16_t spec_port(const json_t *container, const json_t *port)
-{
-    int64_t number = json_integer_value(port);
-    const char *name = json_string_value(port);
-    if (name && !text_to_i64(name, 1, UINT16_MAX, &number))
-        number = obj_int(obj_find(obj_get(container, "ports"), "name", name), "containerPort", 0);
-    return number > 0 && number <= UINT16_MAX ? number : 0;
-}
-
 int64_t spec_milli(const json_t *quantity)
 {
     scoped(err_fini) struct err err = {0};

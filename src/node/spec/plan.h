@@ -73,8 +73,6 @@ const char *spec_service_account(const json_t *spec);
 
 /* The number of a port that is given as a number, or by the name of one of the container's ports.
  * 0 if there is none. */
-uint16_t spec_port(const json_t *container, const json_t *port);
-
 /* What a container asks for or is limited to, in thousandths; 0 if nothing. A limit stands in for
  * a request that is absent. */
 int64_t spec_request_milli(const json_t *container, const char *resource);

@@ -1,4 +1,4 @@
-#include "node/spec/probe.h"
+#include "http/probe/probe.h"
 
 enum {
     SECOND_US = 1000 * 1000,

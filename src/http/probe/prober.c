@@ -1,6 +1,6 @@
 /* libuv's timers count whole milliseconds, which is too coarse for the first attempts, so a short
  * pause is timed by a timerfd. A prober holds one only until its probe first passes. */
-#include "node/engine/prober.h"
+#include "http/probe/prober.h"
 
 #include <sys/timerfd.h>
 #include <unistd.h>

@@ -2,8 +2,10 @@
  * or sleep. An httpGet that knap makes up itself may also have a `method` and a JSON `body`. */
 #pragma once
 
-#include "node/keeper/keeper.h"
-#include "node/spec/probe.h"
+#include <uv.h>
+
+#include "base/err.h"
+#include "http/probe/probe.h"
 
 struct check;
 struct http_loop;
@@ -19,13 +21,27 @@ struct checker {
 void checker_init(struct checker *checker, uv_loop_t *loop);
 void checker_fini(struct checker *checker);
 
-struct check_target {
-    struct keeper_pod *sandbox;
-    const json_t *container;
-    const json_t *env; /* for $(NAME) in a command */
-    const char *ip;
-    uint16_t default_port; /* for a handler that names none */
+/* Runs commands. `start` returns a handle for `cancel`, or NULL. It keeps the time itself, and
+ * calls check_exec_done later. */
+struct check_exec {
+    void *(*start)(void *arg, const json_t *command, int64_t timeout_ms, struct check *check,
+                   struct err *err);
+    void (*cancel)(void *handle);
 };
+
+/* Takes `cause`. A failure without one is a timeout. */
+void check_exec_done(struct check *check, enum probe_outcome outcome, char *cause);
+
+struct check_target {
+    const json_t *container;
+    const char *ip;
+    uint16_t default_port;         /* for a handler that names none */
+    const struct check_exec *exec; /* NULL if no handler is a command */
+    void *exec_arg;
+};
+
+/* The number of a port that is given by number or by name, or 0. */
+uint16_t container_port(const json_t *container, const json_t *port);
 
 /* The port that a Probe or a LifecycleHandler connects to, or 0. */
 uint16_t check_port(const json_t *handler, const struct check_target *target);

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "node/spec/health.h"
-#include "node/spec/probe.h"
+#include "http/probe/health.h"
+#include "http/probe/probe.h"
 
 #define SECONDS(count) ((count)*INT64_C(1000000))
 

@@ -1,7 +1,7 @@
 /* prober.h: runs one probe of one container, again and again. */
 #pragma once
 
-#include "node/engine/check.h"
+#include "http/probe/check.h"
 
 struct prober;
 

@@ -1,22 +1,21 @@
-#include "node/engine/check.h"
+#include "http/probe/check.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "base/encode.h"
+#include "base/fd_watch.h"
 #include "base/text.h"
 #include "http/pool.h"
+#include "http/probe/health.h"
 #include "http/tls.h"
-#include "node/net/socket.h"
-#include "node/spec/env.h"
-#include "node/spec/health.h"
 
 #define USER_AGENT "kube-probe/1.34"
 
 enum {
     BODY_MAX = 10 * 1024,
-    OUTPUT_SHOWN = 256,
 };
 
 struct check {
@@ -33,7 +32,8 @@ struct check {
 
     struct fd_watch *connecting;
     struct http_stream *stream;
-    struct keeper_call *exec;
+    const struct check_exec *exec;
+    void *command;
 };
 
 void checker_init(struct checker *checker, uv_loop_t *loop)
@@ -52,8 +52,8 @@ void check_cancel(struct check *check)
     if (!check)
         return;
     fd_watch_close(check->connecting);
-    if (check->exec)
-        keeper_cancel(check->exec);
+    if (check->command)
+        check->exec->cancel(check->command);
     http_stream_close(check->stream);
     delay_free(check->deadline);
     free(check->cause);
@@ -112,7 +112,7 @@ static void on_connected(void *arg)
 
 static void start_tcp(struct check *check)
 {
-    int fd = socket_connect(&check->address, SOCK_STREAM);
+    int fd = address_connect(&check->address, SOCK_STREAM);
     if (fd < 0) {
         if (errno == ECONNREFUSED)
             finish_after(check, 0, PROBE_REFUSED, describe_refusal(check));
@@ -260,46 +260,44 @@ static void start_grpc(struct check *check, const json_t *grpc)
     http_stream_end(check->stream, (struct http_fields){0});
 }
 
-static void on_exec_done(void *arg, const struct keeper_exec_result *result,
-                         const struct err *failure)
+void check_exec_done(struct check *check, enum probe_outcome outcome, char *cause)
 {
-    struct check *check = arg;
-    check->exec = NULL;
-    if (failure) {
-        finish(check, PROBE_FAILED, xstrdup(failure->message));
-    } else if (result->timed_out) {
+    check->command = NULL;
+    if (outcome != PROBE_PASSED && !cause)
         on_deadline(check);
-    } else if (result->code) {
-        struct slice output = slice_trim(slice_of(result->output));
-        output.len = MIN(output.len, OUTPUT_SHOWN);
-        finish(check, PROBE_FAILED,
-               xasprintf("the command exited with code %d%s%.*s", result->code,
-                         output.len ? ": " : "", SLICE_ARG(output)));
-    } else {
-        finish(check, PROBE_PASSED, NULL);
-    }
+    else
+        finish(check, outcome, cause);
 }
 
 static void start_exec(struct check *check, const json_t *exec, const struct check_target *target,
                        int64_t timeout_ms)
 {
     scoped(err_fini) struct err err = {0};
-    scoped(strings_fini) struct strings args = {0};
-    if (!env_expand_all(target->env, obj_get(exec, "command"), &args, &err)) {
+    check->exec = target->exec;
+    check->command =
+        check->exec->start(target->exec_arg, obj_get(exec, "command"), timeout_ms, check, &err);
+    if (check->command)
+        delay_stop(check->deadline);
+    else
         finish_after(check, 0, PROBE_FAILED, xstrdup(err.message));
-        return;
-    }
-    delay_stop(check->deadline); /* the keeper keeps the time, and kills the command */
-    check->exec = keeper_container_exec(target->sandbox, obj_str(target->container, "name"),
-                                        strings_list(&args), timeout_ms, on_exec_done, check);
+}
+
+uint16_t container_port(const json_t *container, const json_t *port)
+{
+    int64_t number = json_integer_value(port);
+    const char *name = json_string_value(port);
+    if (name && !text_to_i64(name, 1, UINT16_MAX, &number))
+        number = obj_int(obj_find(obj_get(container, "ports"), "name", name), "containerPort", 0);
+    return number > 0 && number <= UINT16_MAX ? number : 0;
 }
 
 uint16_t check_port(const json_t *handler, const struct check_target *target)
 {
     const json_t *action =
         obj_get(handler, "tcpSocket") ?: obj_get(handler, "httpGet") ?: obj_get(handler, "grpc");
-    return action ? spec_port(target->container, obj_get(action, "port")) ?: target->default_port
-                  : 0;
+    return action
+               ? container_port(target->container, obj_get(action, "port")) ?: target->default_port
+               : 0;
 }
 
 struct check *check_start(struct checker *checker, const json_t *handler,

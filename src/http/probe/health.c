@@ -1,4 +1,4 @@
-#include "node/spec/health.h"
+#include "http/probe/health.h"
 
 #include <arpa/inet.h>
 
