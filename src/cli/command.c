@@ -76,6 +76,10 @@ const struct command commands[] = {
      .examples = "knap simulate requests.log --service llm\n"
                  "knap simulate requests.log -f llm.yaml --set window=1m,5m --set min-scale=0,1\n"
                  "knap simulate arrivals.csv --cold-start 45s -o json\n"},
+    {"install", "Print the manifests that run knap on Kubernetes", command_install,
+     .examples = "knap install --image example.com/knap:1 --domain apps.example.com | "
+                 "kubectl apply -f -\n"
+                 "knap install --image example.com/knap:1 --serving-only --replicas 3\n"},
     {"token", "Replace the administrator's token", command_token, .examples = "knap token rotate\n",
      .verbs = "rotate"},
     {"completion", "Print the completion script of a shell", command_completion,

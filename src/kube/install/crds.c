@@ -1,10 +1,13 @@
 #include "kube/install/crds.h"
 
+#include "api/eventing_keys.h"
 #include "api/object.h"
 #include "api/schema.h"
 #include "api/table.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "kube/install/hooks.h"
+#include "kube/install/names.h"
 
 static json_t *list_of(const char *const *words)
 {
@@ -70,6 +73,52 @@ static json_t *version_new(const struct kind *kind)
     return version;
 }
 
+bool crd_is_wanted(enum kind_id id, const struct install *install)
+{
+    return text_has_suffix(kind_get(id)->group, ".knative.dev") &&
+           (id < KIND_FIRST_EVENTING ? install->serving : install->eventing);
+}
+
+/* Whether its versions differ, so that the API server must ask the webhook. */
+static bool is_converted(enum kind_id id)
+{
+    for (size_t i = 0; kind_served(i); i++)
+        if (kind_served(i)->id == id && kind_served(i)->to_stored)
+            return true;
+    return false;
+}
+
+/* Tools, kn for one, find kinds by these. */
+static void add_duck_labels(json_t *crd, const struct kind *kind)
+{
+    bool channel = text_in("channel", kind->categories);
+    const struct {
+        const char *key;
+        bool applies;
+    } labels[] = {
+        {"knative.dev/crd-install", true},
+        {LABEL_ADDRESSABLE, obj_get(json_array_get(obj_get(crd, "spec.versions"), 0),
+                                    "schema.openAPIV3Schema.properties.status.properties.address")},
+        {LABEL_PODSPECABLE, kind->id == KIND_SERVICE || kind->id == KIND_CONFIGURATION},
+        {LABEL_SOURCE, text_in("sources", kind->categories)},
+        {"duck.knative.dev/binding", text_in("bindings", kind->categories)},
+        {ANNOTATION_SUBSCRIBABLE, channel},
+        {LABEL_CALLS_WEBHOOK, is_converted(kind->id)},
+    };
+    for (size_t i = 0; i < countof(labels); i++)
+        if (labels[i].applies)
+            obj_set_label(crd, labels[i].key, "true");
+}
+
+static json_t *conversion_new(enum kind_id id)
+{
+    if (!is_converted(id))
+        return json_pack("{s:s}", "strategy", "None");
+    return json_pack("{s:s, s:{s:[s], s:o}}", "strategy", "Webhook", "webhook",
+                     "conversionReviewVersions", "v1", "clientConfig",
+                     hooks_client_config(WEBHOOK_PATH_CONVERT));
+}
+
 json_t *crd_new(enum kind_id id)
 {
     const struct kind *kind = kind_get(id);
@@ -84,5 +133,7 @@ json_t *crd_new(enum kind_id id)
         if (kind_served(i)->id == id)
             json_array_append_new(obj_ensure_array(crd, "spec.versions"),
                                   version_new(kind_served(i)));
+    obj_set(crd, "spec.conversion", conversion_new(id));
+    add_duck_labels(crd, kind);
     return crd;
 }
