@@ -8,7 +8,7 @@
 #include "telemetry/served.h"
 
 struct probe {
-    bool kubelet;
+    bool kubelet, names_revision;
     struct slice network;
 };
 
@@ -23,6 +23,8 @@ static struct probe probe_of(const struct http_head *request)
             probe.kubelet |= field.value.len > 0;
         else if (slice_eq_nocase(field.name, field_names[FIELD_NETWORK_PROBE]))
             probe.network = field.value;
+        else if (slice_eq_nocase(field.name, field_names[FIELD_REVISION]))
+            probe.names_revision = true;
     }
     return probe;
 }
@@ -97,14 +99,30 @@ static void redirect_to_https(struct http_stream *client, struct slice host, uin
     answer_with_field(client, 301, (struct http_field){SLICE("Location"), slice_of(url)});
 }
 
+static enum routes_found find_route(const struct front *front, const struct http_stream *client,
+                                    bool internal, const struct probe *probe, struct route *route)
+{
+    const struct http_head *request = http_stream_head(client);
+    if (front->sole) {
+        route_to_revision(front->sole, request, route);
+        return ROUTES_FOUND;
+    }
+    if (internal && probe->names_revision && routes_find_revision(front->routes, request, route))
+        return ROUTES_FOUND;
+    enum routes_found found = routes_find(front->routes, request, internal, route);
+    if (internal && found == ROUTES_NO_HOST && routes_find_revision(front->routes, request, route))
+        return ROUTES_FOUND;
+    route->trusted =
+        front->proxies.count && networks_have(&front->proxies, http_stream_peer(client));
+    return found;
+}
+
 bool front_admit(const struct front *front, struct http_stream *client, bool internal,
                  struct route *route)
 {
     const struct http_head *request = http_stream_head(client);
     struct probe probe = probe_of(request);
-    enum routes_found found = routes_find(front->routes, request, internal, route);
-    route->trusted =
-        front->proxies.count && networks_have(&front->proxies, http_stream_peer(client));
+    enum routes_found found = find_route(front, client, internal, &probe, route);
     bool redirect =
         found == ROUTES_FOUND && route->https_only && !came_by_https(client, route->trusted);
     if (found == ROUTES_FOUND && !probe.kubelet && !probe.network.len && !redirect)

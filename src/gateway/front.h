@@ -8,8 +8,9 @@
 
 struct front {
     const struct routes *routes;
-    struct networks proxies; /* that are trusted */
-    uint16_t tls_port;       /* 0 if there is no such listener */
+    struct networks proxies;         /* that are trusted */
+    uint16_t tls_port;               /* 0 if there is no such listener */
+    const struct ingress_host *sole; /* in a sidecar: the claim that takes every request */
 };
 
 /* Finds the route and returns true, or answers and closes the stream. */

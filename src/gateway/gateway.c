@@ -120,6 +120,7 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
         .routes = gateway->routes,
         .backends = gateway->backends,
         .internal_ip = options->internal_ip,
+        .classes = options->classes,
         .discard = discard_routes,
         .arg = gateway,
     };

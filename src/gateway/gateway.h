@@ -31,11 +31,20 @@ struct gateway_listener {
     bool tls;
 };
 
+/* Whose Ingresses it serves. */
+enum gateway_classes {
+    GATEWAY_EVERY_CLASS,
+    /* Those of cluster/classes.h. For the others it is the activator behind their plugin. */
+    GATEWAY_OWN_CLASSES,
+    GATEWAY_NO_CLASS,
+};
+
 struct gateway_options {
     const struct gateway_listener *listeners;
     size_t listener_count;
     unsigned workers;
     const char *internal_ip; /* where pods reach the gateway, for the status of Ingresses */
+    enum gateway_classes classes;
     struct gateway_hooks hooks;
     const struct gateway_guest *guest; /* may be NULL; copied */
 };

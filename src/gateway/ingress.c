@@ -170,19 +170,26 @@ static void claim_models(struct ingress *ingress)
     }
 }
 
+static struct ingress *ingress_new(const char *ns, const char *name, size_t rule_count)
+{
+    struct ingress *ingress = xmalloc(sizeof *ingress);
+    *ingress = (struct ingress){
+        .refs = 1,
+        .ns = xstrdup(ns),
+        .name = xstrdup(name),
+        .rules = xcalloc(rule_count, sizeof *ingress->rules),
+    };
+    return ingress;
+}
+
 struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, void *arg,
                                 struct err *err)
 {
     const json_t *rules = obj_get(object, "spec.rules");
-    struct ingress *ingress = xmalloc(sizeof *ingress);
-    *ingress = (struct ingress){
-        .refs = 1,
-        .https_only = text_eq(obj_str(object, "spec.httpOption"), "Redirected"),
-        .ns = xstrdup(obj_namespace(object)),
-        .name = xstrdup(obj_name(object)),
-        .created_ms = obj_created_ms(object),
-        .rules = xcalloc(json_array_size(rules), sizeof *ingress->rules),
-    };
+    struct ingress *ingress =
+        ingress_new(obj_namespace(object), obj_name(object), json_array_size(rules));
+    ingress->https_only = text_eq(obj_str(object, "spec.httpOption"), "Redirected");
+    ingress->created_ms = obj_created_ms(object);
     struct compiler compiler = {ingress->ns, open, arg};
     obj_each(rule, rules) {
         if (!compile_rule(&compiler, ingress, rule, err)) {
@@ -197,6 +204,48 @@ struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, voi
     }
     if (ingress->policy && ingress->policy->models)
         claim_models(ingress);
+    return ingress;
+}
+
+/* Takes the reference to `queue`. */
+static void claim_revision(struct ingress *ingress, const char *revision, struct queue *queue)
+{
+    struct ingress_split *split = xmalloc(sizeof *split);
+    *split = (struct ingress_split){.weight = 100, .names_revision = true, .queue = queue};
+    struct ingress_path *path = xmalloc(sizeof *path);
+    *path = (struct ingress_path){.splits = split, .split_count = 1, .total_weight = 100};
+    struct ingress_rule *rule = &ingress->rules[ingress->rule_count++];
+    *rule = (struct ingress_rule){path, 1};
+    scoped(free_drop) char *name = xasprintf("%s.%s", revision, ingress->ns);
+    add_host(ingress, rule, name, INGRESS_REVISION);
+}
+
+struct ingress *ingress_compile_revisions(const json_t *object, ingress_open_fn *open, void *arg)
+{
+    json_auto_t *names = json_object();
+    obj_each(rule, obj_get(object, "spec.rules")) {
+        obj_each(path, obj_get(rule, "http.paths")) {
+            obj_each(split, obj_get(path, "splits")) {
+                const char *name = obj_str(split, "appendHeaders.Knative-Serving-Revision");
+                if (!text_empty(name) && !strchr(name, '.'))
+                    json_object_set_new(names, name, json_true());
+            }
+        }
+    }
+    if (!json_object_size(names))
+        return NULL;
+    struct ingress *ingress =
+        ingress_new(obj_namespace(object), obj_name(object), json_object_size(names));
+    obj_each_key(name, names)
+        claim_revision(ingress, name,
+                       open(arg, &(struct ingress_backend){ingress->ns, name, NULL}));
+    return ingress;
+}
+
+struct ingress *ingress_of_revision(const char *ns, const char *revision, struct queue *queue)
+{
+    struct ingress *ingress = ingress_new(ns, revision, 1);
+    claim_revision(ingress, revision, queue_ref(queue));
     return ingress;
 }
 

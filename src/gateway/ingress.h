@@ -34,8 +34,10 @@ struct ingress_rule {
 
 enum ingress_scope {
     INGRESS_PUBLIC,
-    INGRESS_LOCAL,  /* for internal listeners only */
-    INGRESS_MODELS, /* no host, but the namespace of an Ingress that claims models */
+    INGRESS_LOCAL,    /* for internal listeners only */
+    INGRESS_MODELS,   /* no host, but the namespace of an Ingress that claims models */
+    INGRESS_REVISION, /* no host, but "revision.namespace", to which another plugin sends requests
+                       */
 };
 
 /* One host of one rule. */
@@ -69,6 +71,13 @@ typedef struct queue *ingress_open_fn(void *arg, const struct ingress_backend *b
 
 struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, void *arg,
                                 struct err *err);
+
+/* For another plugin's Ingress: one INGRESS_REVISION claim for each revision that its splits name.
+ * NULL if there is none. */
+struct ingress *ingress_compile_revisions(const json_t *object, ingress_open_fn *open, void *arg);
+
+/* The same for one revision, without an object. */
+struct ingress *ingress_of_revision(const char *ns, const char *revision, struct queue *queue);
 
 /* Safe on any thread. ingress_unref takes NULL. */
 struct ingress *ingress_ref(struct ingress *ingress);

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "cluster/classes.h"
 #include "gateway/certificates.h"
 #include "gateway/policy.h"
 
@@ -90,6 +91,19 @@ static const struct ingress *apply(struct reconciler *reconciler, struct pass *p
     return ingress;
 }
 
+/* If the Ingress is another plugin's, does the gateway's share and returns true. */
+static bool stand_behind(struct reconciler *reconciler, const json_t *object)
+{
+    enum gateway_classes classes = reconciler->options.classes;
+    if (classes != GATEWAY_OWN_CLASSES)
+        return classes == GATEWAY_NO_CLASS;
+    if (class_serves_ingress(reconciler->cluster, object))
+        return false;
+    serve(reconciler, obj_namespace(object), obj_name(object),
+          ingress_compile_revisions(object, backends_open, reconciler->options.backends));
+    return true;
+}
+
 /* Each of these three returns whether it marked the Ingress as not configured. */
 
 static bool report_lost_host(const struct conditions *conditions, const struct routes *routes,
@@ -138,17 +152,26 @@ static bool report_missing_keys(const struct conditions *conditions, const struc
     return true;
 }
 
-static json_t *load_balancer(const char *ip, const char *service)
+static json_t *load_balancer(const struct reconciler *reconciler, bool public)
 {
-    return json_pack("{s:[{s:s*, s:s+}]}", "ingress", "ip", ip, "domainInternal", service,
-                     "." INGRESS_NAMESPACE "." CLUSTER_SERVICE_DOMAIN);
+    const char *service =
+        public ? "kourier." INGRESS_NAMESPACE : "kourier-internal." INGRESS_NAMESPACE;
+    if (reconciler->options.classes == GATEWAY_OWN_CLASSES)
+        service = public ? GATEWAY_SERVICE_PUBLIC "." SYSTEM_NAMESPACE
+                         : GATEWAY_SERVICE_INTERNAL "." SYSTEM_NAMESPACE;
+    return json_pack("{s:[{s:s*, s:s+}]}", "ingress", "ip", reconciler->internal_ip,
+                     "domainInternal", service, "." CLUSTER_SERVICE_DOMAIN);
 }
 
 static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
 {
     (void)unused;
     struct reconciler *reconciler = pass->context;
+    if (stand_behind(reconciler, object))
+        return true;
+    /* Not left to the controller, which would also begin the status of other plugins' objects. */
     struct conditions conditions = {object, dependents, pass->now_ms};
+    conditions_begin(&conditions);
 
     scoped(err_fini) struct err err = {0};
     const struct ingress *ingress = apply(reconciler, pass, object, &err);
@@ -161,9 +184,8 @@ static bool reconcile(struct pass *pass, json_t *object, struct err *unused)
              !report_lost_model(&conditions, routes, ingress))
         conditions_mark_true(&conditions, NETWORK_CONFIGURED);
 
-    obj_set(object, "status.publicLoadBalancer", load_balancer(reconciler->internal_ip, "kourier"));
-    obj_set(object, "status.privateLoadBalancer",
-            load_balancer(reconciler->internal_ip, "kourier-internal"));
+    obj_set(object, "status.publicLoadBalancer", load_balancer(reconciler, true));
+    obj_set(object, "status.privateLoadBalancer", load_balancer(reconciler, false));
     conditions_mark_true(&conditions, LOAD_BALANCER_READY);
     return true;
 }
@@ -187,9 +209,8 @@ static const struct controller_type ingress_controller = {
     .kind = KIND_INGRESS,
     .reconcile = reconcile,
     .gone = gone,
-    .conditions = true,
-    .dependents = dependents,
-    .watches = CONTROLLER_WATCHES({KIND_SECRET, .map = on_secret}),
+    .watches = CONTROLLER_WATCHES({KIND_SECRET, .map = on_secret},
+                                  {KIND_KNATIVE_SERVING, .map = class_on_operator}),
 };
 
 /* The first pass of the controller reports what is wrong with an object. */
@@ -197,7 +218,7 @@ static bool load(void *arg, const struct cluster_item *item)
 {
     scoped(err_fini) struct err err = {0};
     json_auto_t *object = obj_parse(item->bytes, &err);
-    if (object)
+    if (object && !stand_behind(arg, object))
         apply(arg, NULL, object, &err);
     return true;
 }

@@ -1,7 +1,8 @@
-/* reconciler.h: turns Ingress objects, of any class, into routes. For the control loop. */
+/* reconciler.h: turns Ingress objects into routes. For the control loop. */
 #pragma once
 
 #include "gateway/backends.h"
+#include "gateway/gateway.h"
 #include "gateway/routes.h"
 
 /* The pointers must outlive the reconciler, but for `internal_ip`, which is copied. */
@@ -9,6 +10,7 @@ struct reconciler_options {
     struct routes *routes;
     struct backends *backends;
     const char *internal_ip;
+    enum gateway_classes classes;
 
     /* Takes what routes_replace returned. */
     void (*discard)(void *arg, struct routes_litter *litter);

@@ -1,8 +1,12 @@
 #include "gateway/routes.h"
 
 #include <assert.h>
+#include <stdio.h>
 
+#include "api/keys.h"
+#include "api/names.h"
 #include "base/alloc.h"
+#include "gateway/fields.h"
 #include "gateway/hash.h"
 #include "gateway/policy.h"
 
@@ -252,6 +256,43 @@ enum routes_found routes_find(const struct routes *routes, const struct http_hea
         return ROUTES_NO_PATH;
     take_step(route, 1, target);
     return ROUTES_FOUND;
+}
+
+void route_to_revision(const struct ingress_host *claim, const struct http_head *request,
+                       struct route *route)
+{
+    static const struct http_field by_default = {SLICE_INIT("Knative-Serving-Default-Route"),
+                                                 SLICE_INIT("true")};
+    *route = (struct route){
+        .authority = http_fields_get(request->fields, field_names[FIELD_ORIGINAL_HOST]),
+        .trusted = true,
+    };
+    take_step(route, 0, (struct match){claim, claim->rule->paths});
+    if (http_fields_get(request->fields, by_default.name).len)
+        route->added[1] = (struct http_fields){&by_default, 1};
+}
+
+bool routes_find_revision(const struct routes *routes, const struct http_head *request,
+                          struct route *route)
+{
+    struct slice revision = http_fields_get(request->fields, field_names[FIELD_REVISION]);
+    struct slice ns = http_fields_get(request->fields, field_names[FIELD_NAMESPACE]);
+    if (!revision.len || !ns.len) {
+        struct slice host = routes_host_of(request->authority);
+        revision = slice_cut(&host, '.');
+        ns = slice_cut(&host, '.');
+        if (!slice_eq_nocase(host, SLICE(CLUSTER_SERVICE_DOMAIN)))
+            return false;
+    }
+    char name[DNS_NAME_MAX + 1];
+    if (revision.len + ns.len >= DNS_NAME_MAX)
+        return false;
+    snprintf(name, sizeof name, "%.*s.%.*s", SLICE_ARG(revision), SLICE_ARG(ns));
+    struct routes_claims claims = routes_claims(routes, slice_of(name), INGRESS_REVISION);
+    const struct ingress_host *claim = routes_claims_next(&claims);
+    if (claim)
+        route_to_revision(claim, request, route);
+    return claim != NULL;
 }
 
 static bool same_object(const struct ingress *a, const struct ingress *b)

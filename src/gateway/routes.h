@@ -9,6 +9,8 @@
 #include "gateway/ingress.h"
 #include "gateway/pods.h"
 
+struct demand;
+
 struct routes *routes_new(void);
 /* Takes NULL. Remove every Ingress first. */
 void routes_free(struct routes *routes);
@@ -48,7 +50,8 @@ struct route {
     const struct ingress_host *host;  /* these two are of the last step */
     const struct ingress_path *path;
     struct pod_wish wish;
-    bool has_policy; /* at any step */
+    struct demand *tally; /* if set, counts the request besides its queue */
+    bool has_policy;      /* at any step */
     bool https_only;
     bool trusted; /* the client is a proxy whose forwarding headers are believed */
 };
@@ -85,6 +88,16 @@ enum routes_found {
 /* Only an `internal` request reaches cluster-local hosts, and they come first for it. */
 enum routes_found routes_find(const struct routes *routes, const struct http_head *request,
                               bool internal, struct route *route);
+
+/* The route to an INGRESS_REVISION claim, for a request that another proxy has routed already. So
+ * what that proxy says about the client is believed. It also borrows from the request. */
+void route_to_revision(const struct ingress_host *claim, const struct http_head *request,
+                       struct route *route);
+
+/* The activator's rule: the revision that Knative's headers name, or else the request's host, as
+ * "revision.namespace.svc.cluster.local". False if no other plugin's Ingress leads there. */
+bool routes_find_revision(const struct routes *routes, const struct http_head *request,
+                          struct route *route);
 
 /* Takes the last step again by today's routes, if the same Ingress still has that path but no
  * longer leads to that queue. Returns whether it did. */

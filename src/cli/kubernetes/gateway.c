@@ -48,6 +48,7 @@ void kubernetes_preset_gateway(struct kubernetes *k)
 {
     k->gateway_options = (struct gateway_options){
         .workers = k->options->workers,
+        .classes = k->options->serving ? GATEWAY_OWN_CLASSES : GATEWAY_NO_CLASS,
         .hooks = {.on_waiting = on_waiting, .arg = k},
     };
 }
