@@ -62,6 +62,11 @@ void controller_mute(struct controller *controller, bool muted)
     controller->muted = muted;
 }
 
+bool pass_muted(const struct pass *pass)
+{
+    return pass->controller->muted;
+}
+
 void controller_resync(struct cluster *cluster)
 {
     list_foreach(controller, &cluster->controllers, struct controller, link)
@@ -288,6 +293,8 @@ json_t *pass_get(struct pass *pass, enum kind_id kind, const char *ns, const cha
 void pass_event(struct pass *pass, const json_t *object, const char *type, const char *reason,
                 const char *fmt, ...)
 {
+    if (pass_muted(pass))
+        return;
     va_list args;
     va_start(args, fmt);
     scoped(free_drop) char *message = xvasprintf(fmt, args);

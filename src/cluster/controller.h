@@ -84,9 +84,10 @@ struct controller *controller_new(struct cluster *cluster, const struct controll
 /* Takes NULL. Not from within one of its own passes. */
 void controller_free(struct controller *controller);
 
-/* For a controller that every replica runs. While it is muted its passes write no status and no
- * finalizer. When that ends, every object is queued. */
+/* For a controller that every replica runs. While it is muted its passes write no status,
+ * finalizer or Event. When that ends, every object is queued. */
 void controller_mute(struct controller *controller, bool muted);
+bool pass_muted(const struct pass *pass);
 
 void controller_enqueue(struct controller *controller, const char *ns, const char *name);
 /* Puts it ahead of other objects, for work that a request waits for. */

@@ -32,7 +32,9 @@ struct kubernetes {
     struct serving_options serving_options;
 
     /* Each is set by its part, and is NULL while that does not run. */
+    struct binder *binder;
     struct plane *plane;
+    struct topics *topics;
     struct peers *peers;
     struct gateway *gateway;
     struct pods *pods;

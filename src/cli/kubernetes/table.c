@@ -3,18 +3,22 @@
 #include "api/keys.h"
 
 const struct part *const kubernetes_parts[] = {
+    &binder_part,
     &telemetry_part,
 
     /* What the gateway is made with, and so outlives it. */
+    &plane_part,
 
     &gateway_part,
     &pods_part,
+    &topics_part,
 
     /* The leader's. */
     &autoscale_part,
     &give_way_part,
     &workload_part,
     &serving_part,
+    &sources_part,
 
     /* Last, so that a replica leads only while all of it runs. */
     &election_part,
@@ -29,6 +33,7 @@ static const struct {
     {PART_BOTH, {.kind = KIND_NAMESPACE}},
     {PART_BOTH, {.kind = KIND_CONFIG_MAP, .on_demand = true}},
     {PART_BOTH, {.kind = KIND_SECRET, .on_demand = true}},
+    {PART_BOTH, {.kind = KIND_SERVICE_ACCOUNT, .on_demand = true}},
     {PART_BOTH, {.kind = KIND_CORE_SERVICE}},
     {PART_BOTH, {.kind = KIND_ENDPOINTS}},
     {PART_BOTH, {.kind = KIND_DEPLOYMENT}},
@@ -40,7 +45,6 @@ static const struct {
     {PART_BOTH, {.kind = KIND_ROUTE}},
 
     {PART_SERVING, {.kind = KIND_POD, .labels = LABEL_REVISION}},
-    {PART_SERVING, {.kind = KIND_SERVICE_ACCOUNT, .on_demand = true}},
     {PART_SERVING, {.kind = KIND_HORIZONTAL_POD_AUTOSCALER}},
     {PART_SERVING, {.kind = KIND_CONFIGURATION}},
     {PART_SERVING, {.kind = KIND_DOMAIN_MAPPING}},

@@ -1,5 +1,6 @@
 /* Broker and Trigger. A Broker is a topic itself, with no channel or Subscriptions behind it. */
 #include "base/alloc.h"
+#include "base/text.h"
 #include "eventing/control/roster.h"
 
 #define INGRESS_READY "IngressReady"
@@ -23,6 +24,36 @@ static const char *const trigger_dependents[] = {BROKER_READY,
                                                  OIDC_IDENTITY_CREATED,
                                                  NULL};
 
+const struct broker_class *class_of_broker(const struct eventing_control *control,
+                                           const json_t *broker)
+{
+    const struct broker_class *class = control->replica.others;
+    return class && text_eq(obj_annotation(broker, ANNOTATION_BROKER_CLASS), class->name) ? class
+                                                                                          : NULL;
+}
+
+static void drop_from_class(struct pass *pass)
+{
+    const struct eventing_control *control = pass->context;
+    const struct broker_class *class = control->replica.others;
+    if (class)
+        class->drop(class->arg, pass);
+}
+
+static void close_topic(struct pass *pass)
+{
+    roster_close(pass->context, (struct plane_topic_name){PLANE_BROKER, pass->ns, pass->name});
+}
+
+static void mark_broker_address(const struct pass *pass, const struct conditions *set,
+                                const char *service)
+{
+    scoped(free_drop) char *url =
+        xasprintf("http://%s." EVENTING_NAMESPACE "." CLUSTER_SERVICE_DOMAIN "/%s/%s", service,
+                  pass->ns, pass->name);
+    mark_address(set, url);
+}
+
 static bool reconcile_broker(struct pass *pass, json_t *broker, struct err *err)
 {
     const struct conditions set = {broker, broker_dependents, pass->now_ms};
@@ -30,23 +61,30 @@ static bool reconcile_broker(struct pass *pass, json_t *broker, struct err *err)
     conditions_mark_true(&set, FILTER_READY);
     mark_no_policies(&set);
     resolve_dead_letter_sink(pass, &set);
+    const struct broker_class *class = class_of_broker(pass->context, broker);
+    if (class) {
+        close_topic(pass); /* of an earlier Broker of this name */
+        class->put_broker(class->arg, pass, &set, TRIGGER_CHANNEL_READY);
+        mark_broker_address(pass, &set, class->service);
+        return true;
+    }
+    drop_from_class(pass);
     struct roster *roster = roster_open(pass, broker);
     if (!roster)
         return true;
 
     bool ok = roster_flush(roster, err);
     mark_outcome(&set, TRIGGER_CHANNEL_READY, "ChannelFailure", err);
-    scoped(free_drop) char *url =
-        xasprintf("http://" BROKER_INGRESS_HOST "/%s/%s", pass->ns, pass->name);
     if (ok)
-        mark_address(&set, url);
+        mark_broker_address(pass, &set, BROKER_INGRESS);
     mark_log(pass, &set, roster_name(roster));
     return ok;
 }
 
 static void broker_gone(struct pass *pass)
 {
-    roster_close(pass->context, (struct plane_topic_name){PLANE_BROKER, pass->ns, pass->name});
+    close_topic(pass);
+    drop_from_class(pass);
 }
 
 const struct controller_type broker_controller = {
@@ -89,6 +127,12 @@ static bool reconcile_trigger(struct pass *pass, json_t *trigger, struct err *er
     else
         conditions_mark_false(&set, BROKER_READY, "BrokerDoesNotExist",
                               "Broker \"%s\" does not exist", broker_name);
+    const struct broker_class *class = class_of_broker(pass->context, broker);
+    if (class) {
+        class->put_trigger(class->arg, pass, &set, SUBSCRIPTION_READY, broker, &hop);
+        return true;
+    }
+    drop_from_class(pass);
     return roster_join(pass, &set, SUBSCRIPTION_READY, broker, &hop, err);
 }
 
@@ -96,6 +140,7 @@ const struct controller_type trigger_controller = {
     .name = "trigger",
     .kind = KIND_TRIGGER,
     .reconcile = reconcile_trigger,
+    .gone = drop_from_class,
     .conditions = true,
     .dependents = trigger_dependents,
     .watches = CONTROLLER_WATCHES({KIND_TRIGGER, .map = roster_on_member}),

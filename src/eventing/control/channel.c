@@ -44,12 +44,16 @@ static bool list_subscribers(struct pass *pass, json_t *channel, const struct ro
 
 static bool reconcile_backing(struct pass *pass, json_t *channel, struct err *err)
 {
+    if (pass_muted(pass)) {
+        struct roster *roster = roster_open(pass, channel);
+        return !roster || roster_flush(roster, err);
+    }
     const struct conditions set = {channel, backing_dependents, pass->now_ms};
     conditions_mark_true(&set, SERVICE_READY);
     mark_no_policies(&set);
     resolve_dead_letter_sink(pass, &set);
 
-    json_auto_t *want = host_service_new(pass->ns, channel_service_name(pass->name).text);
+    json_auto_t *want = host_service_new(pass, channel_service_name(pass->name).text);
     json_auto_t *service = pass_apply_child(pass, channel, KIND_CORE_SERVICE, want, NULL, err);
     mark_outcome(&set, CHANNEL_SERVICE_READY, "ChannelServiceFailed", err);
     if (!service) {

@@ -17,28 +17,71 @@ static void on_stored_topic(void *control, struct plane_topic_name topic)
     on_state(control, topic, NULL);
 }
 
-struct eventing_control *eventing_control_new(struct cluster *cluster, struct plane *plane)
+struct eventing_control *eventing_control_new_replica(struct cluster *cluster, struct plane *plane,
+                                                      const struct eventing_replica *replica)
 {
-    static const struct controller_type *const others[] = {
-        &eventing_operator_controller, &ingress_hosts_controller, &namespace_sugar_controller,
-        &trigger_sugar_controller,     &channel_controller,       &sequence_controller,
-        &parallel_controller,          &event_type_controller,
-    };
     struct eventing_control *control = xmalloc(sizeof *control);
-    _Static_assert(countof(others) == countof(control->others), "one controller for each type");
-    *control = (struct eventing_control){
-        .cluster = cluster, .plane = plane, .start_version = cluster_version(cluster)};
+    *control = (struct eventing_control){.cluster = cluster,
+                                         .plane = plane,
+                                         .replica = *replica,
+                                         .start_version = cluster_version(cluster)};
     control->topics[PLANE_BROKER] = controller_new(cluster, &broker_controller, control);
     control->topics[PLANE_CHANNEL] =
         controller_new(cluster, &in_memory_channel_controller, control);
     control->members[PLANE_BROKER] = controller_new(cluster, &trigger_controller, control);
     control->members[PLANE_CHANNEL] =
         controller_new(cluster, &channel_subscription_controller, control);
-    for (size_t i = 0; i < countof(others); i++)
-        control->others[i] = controller_new(cluster, others[i], control);
+    eventing_control_lead(control, false);
     plane_each_topic(plane, on_stored_topic, control);
     plane_watch(plane, on_state, control);
     return control;
+}
+
+void eventing_control_lead(struct eventing_control *control, bool lead)
+{
+    static const struct controller_type *const others[] = {
+        &eventing_operator_controller, &ingress_hosts_controller, &namespace_sugar_controller,
+        &trigger_sugar_controller,     &channel_controller,       &sequence_controller,
+        &parallel_controller,          &event_type_controller,
+    };
+    _Static_assert(countof(others) == countof(control->others), "one controller for each type");
+    for (size_t i = 0; i < countof(control->topics); i++) {
+        controller_mute(control->topics[i], !lead);
+        controller_mute(control->members[i], !lead);
+    }
+    for (size_t i = 0; i < countof(others); i++) {
+        controller_free(control->others[i]);
+        control->others[i] = lead ? controller_new(control->cluster, others[i], control) : NULL;
+    }
+}
+
+struct eventing_control *eventing_control_new(struct cluster *cluster, struct plane *plane)
+{
+    static const struct eventing_replica alone = {
+        .gateway_host = "kourier-internal." INGRESS_NAMESPACE "." CLUSTER_SERVICE_DOMAIN};
+    struct eventing_control *control = eventing_control_new_replica(cluster, plane, &alone);
+    eventing_control_lead(control, true);
+    return control;
+}
+
+static bool has_topics(struct eventing_control *control, enum kind_id id,
+                       enum plane_topic_kind kind)
+{
+    json_auto_t *topics = cluster_list(control->cluster, &(struct cluster_query){.kind = id});
+    obj_each(topic, topics) {
+        struct plane_topic_name name = {kind, obj_namespace(topic), obj_name(topic)};
+        struct plane_topic_state state;
+        if (!obj_deleting(topic) && !class_of_broker(control, topic) &&
+            !plane_read_topic(control->plane, name, &state))
+            return false;
+    }
+    return true;
+}
+
+bool eventing_control_loaded(struct eventing_control *control)
+{
+    return has_topics(control, KIND_BROKER, PLANE_BROKER) &&
+           has_topics(control, KIND_IN_MEMORY_CHANNEL, PLANE_CHANNEL);
 }
 
 void eventing_control_free(struct eventing_control *control)

@@ -2,25 +2,29 @@
 #include "base/text.h"
 #include "eventing/control/reconcilers.h"
 
-#define GATEWAY_HOST "kourier-internal." INGRESS_NAMESPACE "." CLUSTER_SERVICE_DOMAIN
-
 struct name_text channel_service_name(const char *channel)
 {
     return child_name(channel, "-kn-channel");
 }
 
-static void lead_to_gateway(json_t *service)
+static const char *gateway_host(const struct pass *pass)
+{
+    const struct eventing_control *control = pass->context;
+    return control->replica.gateway_host;
+}
+
+static void lead_to_gateway(const struct pass *pass, json_t *service)
 {
     obj_set_str(service, "spec.type", "ExternalName");
-    obj_set_str(service, "spec.externalName", GATEWAY_HOST);
+    obj_set_str(service, "spec.externalName", gateway_host(pass));
     obj_set(service, "spec.clusterIP", NULL);
     obj_set(service, "spec.clusterIPs", NULL);
 }
 
-json_t *host_service_new(const char *ns, const char *name)
+json_t *host_service_new(const struct pass *pass, const char *name)
 {
-    json_t *service = obj_new(KIND_CORE_SERVICE, ns, name);
-    lead_to_gateway(service);
+    json_t *service = obj_new(KIND_CORE_SERVICE, pass->ns, name);
+    lead_to_gateway(pass, service);
     return service;
 }
 
@@ -28,11 +32,11 @@ json_t *host_service_new(const char *ns, const char *name)
 static bool ensure(struct pass *pass, const char *name, struct err *err)
 {
     json_auto_t *have = pass_get(pass, KIND_CORE_SERVICE, EVENTING_NAMESPACE, name);
-    if (text_eq(obj_str(have, "spec.externalName"), GATEWAY_HOST) &&
+    if (text_eq(obj_str(have, "spec.externalName"), gateway_host(pass)) &&
         text_eq(obj_str(have, "spec.type"), "ExternalName"))
         return true;
     json_auto_t *want = json_incref(have) ?: obj_new(KIND_CORE_SERVICE, EVENTING_NAMESPACE, name);
-    lead_to_gateway(want);
+    lead_to_gateway(pass, want);
     json_auto_t *stored =
         (have ? cluster_update : cluster_create)(pass->cluster, KIND_CORE_SERVICE, want, NULL, err);
     return stored || err_wrap(err, "Service %s", name);
@@ -46,7 +50,10 @@ static bool accepts(const json_t *ns)
 static bool reconcile(struct pass *pass, json_t *ns, struct err *err)
 {
     (void)ns;
-    return ensure(pass, BROKER_INGRESS, err) && ensure(pass, KAFKA_SINK_INGRESS, err);
+    const struct eventing_control *control = pass->context;
+    const struct broker_class *others = control->replica.others;
+    return ensure(pass, BROKER_INGRESS, err) && ensure(pass, KAFKA_SINK_INGRESS, err) &&
+           (!others || ensure(pass, others->service, err));
 }
 
 const struct controller_type ingress_hosts_controller = {

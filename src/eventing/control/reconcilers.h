@@ -8,7 +8,8 @@
 #include "api/names.h"
 #include "api/object.h"
 #include "base/map.h"
-#include "eventing/control/destination.h"
+#include "eventing/control/broker_class.h"
+#include "eventing/control/control.h"
 #include "eventing/plane/plane.h"
 
 #define ADDRESSABLE "Addressable"
@@ -21,6 +22,7 @@
 struct eventing_control {
     struct cluster *cluster;
     struct plane *plane;
+    struct eventing_replica replica;
     /* The last two are by enum plane_topic_kind. */
     struct controller *others[8], *topics[2], *members[2];
 
@@ -33,6 +35,10 @@ extern const struct controller_type broker_controller, trigger_controller, chann
     parallel_controller, event_type_controller, namespace_sugar_controller,
     trigger_sugar_controller, ingress_hosts_controller;
 
+/* broker.c: NULL for no Broker, and for one that keeps its events in the log. */
+const struct broker_class *class_of_broker(const struct eventing_control *control,
+                                           const json_t *broker);
+
 /* channel.c: pass_apply_child for an InMemoryChannel of a Channel or a flow, which hands down its
  * delivery and its annotations under knap.dev/. */
 json_t *backing_channel_apply(struct pass *pass, const json_t *owner, const char *name,
@@ -42,7 +48,7 @@ json_t *backing_channel_apply(struct pass *pass, const json_t *owner, const char
 
 struct name_text channel_service_name(const char *channel);
 /* A core Service whose name leads to the gateway. */
-json_t *host_service_new(const char *ns, const char *name);
+json_t *host_service_new(const struct pass *pass, const char *name);
 
 /* status.c */
 

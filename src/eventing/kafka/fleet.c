@@ -12,13 +12,6 @@ enum {
     RETRY_MS = 5000,
 };
 
-void fleet_init(struct fleet *fleet, struct cluster *cluster, struct plane *plane,
-                const struct controller_type *type)
-{
-    *fleet = (struct fleet){.cluster = cluster, .plane = plane};
-    fleet->controller = controller_new(cluster, type, fleet);
-}
-
 void fleet_stop(struct fleet *fleet)
 {
     map_foreach(entry, &fleet->clients)
@@ -30,7 +23,6 @@ void fleet_fini(struct fleet *fleet)
     map_foreach(entry, &fleet->clients)
         kafka_client_free(entry->value);
     map_fini(&fleet->clients);
-    controller_free(fleet->controller);
 }
 
 static void on_news(void *arg, struct kafka_client *client)
@@ -39,9 +31,8 @@ static void on_news(void *arg, struct kafka_client *client)
     controller_enqueue(fleet->controller, client->ns, client->name);
 }
 
-bool fleet_dismiss(struct pass *pass)
+bool fleet_dismiss(struct fleet *fleet, struct pass *pass)
 {
-    struct fleet *fleet = pass->context;
     scoped(free_drop) char *key = source_key(pass);
     struct kafka_client *client = map_get(&fleet->clients, key);
     if (!client)
@@ -53,10 +44,10 @@ bool fleet_dismiss(struct pass *pass)
     return true;
 }
 
-static struct kafka_client *start(struct pass *pass, const struct kafka_role *role,
-                                  const json_t *settings, struct err *err)
+static struct kafka_client *start(struct fleet *fleet, struct pass *pass,
+                                  const struct kafka_role *role, const json_t *settings,
+                                  struct err *err)
 {
-    struct fleet *fleet = pass->context;
     if (fleet->clients.count >= CLIENTS_MAX) {
         err_set(err, ERR_UNAVAILABLE, "at most %d objects of this kind can run", CLIENTS_MAX);
         return NULL;
@@ -64,20 +55,21 @@ static struct kafka_client *start(struct pass *pass, const struct kafka_role *ro
     const struct kafka_client_options options = {
         .role = role,
         .plane = fleet->plane,
-        .control = cluster_loop(fleet->cluster),
+        .control = cluster_loop(pass->cluster),
         .ns = pass->ns,
         .name = pass->name,
         .settings = settings,
         .changed = on_news,
         .arg = fleet,
     };
+    fleet->controller = pass->controller;
     return kafka_client_new(&options, err);
 }
 
-struct kafka_client *fleet_run(struct pass *pass, const struct kafka_role *role,
-                               const json_t *settings, struct kafka_state *state)
+struct kafka_client *fleet_run(struct fleet *fleet, struct pass *pass,
+                               const struct kafka_role *role, const json_t *settings,
+                               struct kafka_state *state)
 {
-    struct fleet *fleet = pass->context;
     scoped(free_drop) char *key = source_key(pass);
     struct kafka_client *client = map_get(&fleet->clients, key);
     if (client) {
@@ -88,11 +80,11 @@ struct kafka_client *fleet_run(struct pass *pass, const struct kafka_role *role,
         if (!state->spent)
             *state = (struct kafka_state){CONDITION_UNKNOWN, "Reconnecting",
                                           .message = "Its earlier connection is being closed"};
-        if (!fleet_dismiss(pass))
+        if (!fleet_dismiss(fleet, pass))
             return NULL;
     }
     scoped(err_fini) struct err err = {0};
-    client = start(pass, role, settings, &err);
+    client = start(fleet, pass, role, settings, &err);
     if (!client) {
         *state = (struct kafka_state){.status = CONDITION_FALSE, .reason = "ClientFailed"};
         snprintf(state->message, sizeof state->message, "%s", err.message);

@@ -1,5 +1,5 @@
-/* fleet.h: a controller, and at most one Kafka client for each of its objects. For the control
- * loop. The fleet is the context of each pass, and an object gets one when its client has news. */
+/* fleet.h: at most one Kafka client for each object of a controller. For the control loop. An
+ * object gets a pass when its client has news. Start from a zeroed one with its plane. */
 #pragma once
 
 #include "base/map.h"
@@ -7,24 +7,23 @@
 #include "eventing/kafka/client.h"
 
 struct fleet {
-    struct cluster *cluster;
     struct plane *plane;
-    struct controller *controller;
-    struct map clients; /* by source_key */
+    struct controller *controller; /* of the passes */
+    struct map clients;            /* by source_key */
 };
 
-void fleet_init(struct fleet *fleet, struct cluster *cluster, struct plane *plane,
-                const struct controller_type *type);
-/* The first asks every client to stop, and the second waits for them. */
+/* The first asks every client to stop, and the second waits for them and leaves none. */
 void fleet_stop(struct fleet *fleet);
 void fleet_fini(struct fleet *fleet);
 
 /* Has the pass's object run a client with this role and these settings, and gives its state. One
  * that differs, or is spent, ends first: meanwhile the result is NULL, and `state` says why. */
-struct kafka_client *fleet_run(struct pass *pass, const struct kafka_role *role,
-                               const json_t *settings, struct kafka_state *state);
+struct kafka_client *fleet_run(struct fleet *fleet, struct pass *pass,
+                               const struct kafka_role *role, const json_t *settings,
+                               struct kafka_state *state);
 
 /* Stops its client. Returns whether it has none any more. */
-bool fleet_dismiss(struct pass *pass);
+bool fleet_dismiss(struct fleet *fleet, struct pass *pass);
 
+/* The context of each is its fleet. */
 extern const struct controller_type kafka_source_controller, kafka_sink_controller;

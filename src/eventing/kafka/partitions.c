@@ -8,12 +8,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cloudevent/filter.h"
 #include "eventing/kafka/ledger.h"
 #include "eventing/kafka/record.h"
+#include "eventing/plane/message.h"
 #include "eventing/source/outbox.h"
 
 enum {
     UNORDERED_WINDOW = 100, /* for each partition */
+    TURNS_MAX = 10000,
     UNDER_WAY_MAX = 1000,
     UNDER_WAY_BYTES_MAX = 32 << 20,
 };
@@ -38,6 +41,8 @@ struct partitions {
     struct list all; /* the one that has waited longest for its turn is first */
     size_t window;
     char *key_type;
+    const char *broker;       /* if it reads for a Trigger */
+    struct ce_filter *filter; /* of that Trigger */
     bool skips_failures;
     const void *troubled; /* the flight or the partition that the client's trouble is about */
     struct log_budget complaints;
@@ -86,8 +91,8 @@ static bool on_failure(struct partitions *partitions, const struct flight *fligh
     if (!partitions->skips_failures)
         show_trouble(partitions, flight, text);
     else if (log_budget_take(&partitions->complaints, clock_mono_ms(), &unsaid))
-        log_warn("kafka", "KafkaSource %s/%s: %s%s", partitions->client->ns,
-                 partitions->client->name, text,
+        log_warn("kafka", "%s %s/%s: %s%s", partitions->broker ? "Trigger" : "KafkaSource",
+                 partitions->client->ns, partitions->client->name, text,
                  unsaid ? " (like others since the last line)" : "");
     return partitions->skips_failures;
 }
@@ -119,6 +124,14 @@ static size_t read_headers(const rd_kafka_message_t *message, struct ce_header *
     return count;
 }
 
+static void carry_ttl(const struct kafka_record *record, struct ce_event *event)
+{
+    for (size_t i = 0; i < record->header_count; i++)
+        if (slice_eq(record->headers[i].name, CARRIED_TTL) &&
+            ce_value_valid(record->headers[i].value))
+            ce_carry(event, CARRIED_TTL, record->headers[i].value);
+}
+
 static void send_record(struct partitions *partitions, struct partition *partition,
                         const rd_kafka_message_t *message)
 {
@@ -135,6 +148,14 @@ static void send_record(struct partitions *partitions, struct partition *partiti
     scoped(ce_fini) struct ce_event event;
     ce_init(&event);
     kafka_record_to_event(&record, partition->event_source, partitions->key_type, &event);
+    if (partitions->broker) {
+        if (!partitions->filter || !ce_filter_passes(partitions->filter, &event)) {
+            ledger_skip_to(&partition->ledger, message->offset + 1);
+            store_offset(partitions, partition);
+            return;
+        }
+        carry_ttl(&record, &event);
+    }
 
     struct flight *flight = xmalloc(sizeof *flight);
     *flight = (struct flight){.partition = partition, .offset = message->offset};
@@ -167,7 +188,14 @@ void partitions_pump(struct partitions *partitions)
 {
     struct list idle;
     list_init(&idle);
-    while (!list_empty(&partitions->all) && outbox_has_room(partitions->outbox)) {
+    for (size_t turns = 0;
+         partitions->window && !list_empty(&partitions->all) && outbox_has_room(partitions->outbox);
+         turns++) {
+        /* Records that a filter passes over take no room, and may come without end. */
+        if (turns == TURNS_MAX) {
+            kafka_client_wake(partitions->client);
+            break;
+        }
         struct partition *partition = list_first(&partitions->all, struct partition, link);
         rd_kafka_message_t *message = partition->ledger.open_count < partitions->window
                                           ? rdkafka.consume_queue(partition->queue, 0)
@@ -226,6 +254,11 @@ void partitions_configure(struct partitions *partitions, const json_t *source)
     partitions->skips_failures = text_eq(obj_annotation(source, ANNOTATION_ON_FAILURE), "skip");
     free(partitions->key_type);
     partitions->key_type = xstrdup(obj_label(source, LABEL_KAFKA_KEY_TYPE));
+    if (partitions->broker) {
+        scoped(err_fini) struct err admitted = {0};
+        ce_filter_unref(partitions->filter);
+        partitions->filter = ce_filter_new(obj_get(source, "spec"), &admitted);
+    }
     outbox_aim(partitions->outbox, source);
     kafka_client_wake(partitions->client);
 }
@@ -234,11 +267,13 @@ struct partitions *partitions_new(struct kafka_client *client)
 {
     struct partitions *partitions = xcalloc(1, sizeof *partitions);
     partitions->client = client;
+    partitions->broker = obj_str(client->settings, "broker");
     list_init(&partitions->all);
     partitions->outbox = outbox_new(&(struct outbox_options){
         .plane = client->plane,
         .loop = &client->thread.loop,
-        .kind = METER_KAFKA_SOURCE,
+        .kind = partitions->broker ? METER_TRIGGER : METER_KAFKA_SOURCE,
+        .broker = partitions->broker,
         .ns = client->ns,
         .name = client->name,
         .window = UNDER_WAY_MAX,
@@ -253,6 +288,7 @@ struct partitions *partitions_new(struct kafka_client *client)
 void partitions_free(struct partitions *partitions)
 {
     outbox_free(partitions->outbox);
+    ce_filter_unref(partitions->filter);
     free(partitions->key_type);
     free(partitions);
 }

@@ -11,6 +11,8 @@
 #include "cloudevent/json_format.h"
 #include "eventing/kafka/roles.h"
 
+#define NOT_CONNECTED "it is not connected to Kafka: its conditions say why"
+
 enum {
     FLUSH_MS = 3000,
     WAIT_MS = 50,
@@ -123,9 +125,9 @@ static void receive(void *arg, struct ce_event *event, struct plane_receipt *rec
     scoped(err_fini) struct err err = {0};
     pthread_rwlock_rdlock(&intake->lock);
     if (!intake->client)
-        err_set(&err, ERR_UNAVAILABLE, "the KafkaSink is not connected: its conditions say why");
+        err_set(&err, ERR_UNAVAILABLE, NOT_CONNECTED);
     else if (kafka_client_state(intake->client).status == CONDITION_FALSE)
-        err_set(&err, ERR_UNAVAILABLE, "the KafkaSink cannot write: its conditions say why");
+        err_set(&err, ERR_UNAVAILABLE, "it cannot write to Kafka: its conditions say why");
     else
         produce(intake, event, receipt);
     pthread_rwlock_unlock(&intake->lock);
@@ -133,11 +135,21 @@ static void receive(void *arg, struct ce_event *event, struct plane_receipt *rec
         plane_receipt_finish(receipt, &err);
 }
 
+static void refuse(void *arg, struct ce_event *event, struct plane_receipt *receipt)
+{
+    (void)arg, (void)event;
+    scoped(err_fini) struct err err = {0};
+    err_set(&err, ERR_UNAVAILABLE, NOT_CONNECTED);
+    plane_receipt_finish(receipt, &err);
+}
+
 struct plane_sink producer_sink(struct kafka_client *client)
 {
+    if (!client)
+        return (struct plane_sink){.receive = refuse};
     struct intake *intake = producer_of(client)->intake;
     intake->references++;
-    return (struct plane_sink){receive, intake_unref, intake};
+    return (struct plane_sink){receive, intake_unref, .arg = intake};
 }
 
 static void init(struct kafka_client *client)
@@ -169,10 +181,12 @@ static void missing(struct kafka_client *client, const char *name)
     int partitions = (int)obj_int(client->settings, "partitions", 0);
     int replicas = (int)obj_int(client->settings, "replicas", 0);
     if (!partitions || !replicas) {
-        kafka_client_report(client, CONDITION_FALSE, "TopicNotFound",
-                            "topic \"%s\" does not exist: create it, or make the KafkaSink with "
-                            "numPartitions and replicationFactor",
-                            name);
+        kafka_client_report(
+            client, CONDITION_FALSE, "TopicNotFound", "topic \"%s\" does not exist: create it%s",
+            name,
+            obj_get(client->settings, "broker")
+                ? ""
+                : ", or make the KafkaSink with numPartitions and replicationFactor");
         return;
     }
     if (producer->creating)

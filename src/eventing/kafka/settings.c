@@ -1,8 +1,11 @@
 #include "eventing/kafka/settings.h"
 
+#include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
+
+#define ANNOTATION_EXTERNAL_TOPIC "kafka.eventing.knative.dev/external.topic"
 
 enum credential {
     SASL_MECHANISM,
@@ -179,15 +182,83 @@ static bool read_secret(const json_t *secret, struct credentials *credentials, s
     return true;
 }
 
-json_t *kafka_sink_settings(struct pass *pass, const json_t *sink, struct err *err)
+static json_t *settings_with_secret(struct pass *pass, const json_t *object, const char *ns,
+                                    struct err *err)
 {
     scoped(credentials_fini) struct credentials credentials = {.of_sink = true};
-    const char *name = obj_str(sink, "spec.auth.secret.ref.name");
-    json_auto_t *secret = name ? pass_get(pass, KIND_SECRET, pass->ns, name) : NULL;
+    const char *name = obj_str(object, "spec.auth.secret.ref.name");
+    json_auto_t *secret = name ? pass_get(pass, KIND_SECRET, ns, name) : NULL;
     if (name && !secret) {
         err_set(err, ERR_NOT_FOUND, "Secret \"%s\" does not exist", name);
         return NULL;
     }
-    return !secret || read_secret(secret, &credentials, err) ? settings_new(sink, &credentials, err)
-                                                             : NULL;
+    return !secret || read_secret(secret, &credentials, err)
+               ? settings_new(object, &credentials, err)
+               : NULL;
+}
+
+json_t *kafka_sink_settings(struct pass *pass, const json_t *sink, struct err *err)
+{
+    return settings_with_secret(pass, sink, pass->ns, err);
+}
+
+static const char *config_value(const json_t *config, const char *key)
+{
+    const char *value = json_string_value(json_object_get(obj_get(config, "data"), key));
+    return text_empty(value) ? NULL : value;
+}
+
+static bool read_count(const json_t *config, const char *key, json_t *settings, const char *member,
+                       struct err *err)
+{
+    uint64_t count;
+    if (!slice_to_u64(slice_trim(slice_of(config_value(config, key))), INT16_MAX, &count) || !count)
+        return err_set(err, ERR_INVALID, "ConfigMap \"%s\" needs a positive number for %s",
+                       obj_name(config), key);
+    obj_set(settings, member, json_integer((json_int_t)count));
+    return true;
+}
+
+static json_t *broker_config(struct pass *pass, const json_t *broker, struct err *err)
+{
+    const json_t *ref = obj_get(broker, "spec.config");
+    const char *name = ref ? obj_str(ref, "name") ?: "" : "kafka-broker-config";
+    const char *ns = ref ? obj_str(ref, "namespace") : EVENTING_NAMESPACE;
+    ns = text_empty(ns) ? pass->ns : ns;
+    bool fits = !ref || text_eq(obj_str(ref, "kind"), "ConfigMap");
+    json_auto_t *config = fits ? pass_get(pass, KIND_CONFIG_MAP, ns, name) : NULL;
+    if (config_value(config, "bootstrap.servers"))
+        return take(config);
+    err_set(err, ERR_INVALID,
+            "the Broker's spec.config must name a ConfigMap with bootstrap.servers, and %s/%s is "
+            "none",
+            ns, name);
+    return NULL;
+}
+
+json_t *kafka_broker_settings(struct pass *pass, const json_t *broker, struct err *err)
+{
+    json_auto_t *config = broker_config(pass, broker, err);
+    if (!config)
+        return NULL;
+    const char *external = obj_annotation(broker, ANNOTATION_EXTERNAL_TOPIC);
+    scoped(free_drop) char *own = xasprintf("knative-broker-%s-%s", pass->ns, obj_name(broker));
+    json_auto_t *as_sink =
+        json_pack("{s:O, s:{s:s, s:[s]}}", "metadata", obj_get(broker, "metadata"), "spec", "topic",
+                  external ?: own, "bootstrapServers", config_value(config, "bootstrap.servers"));
+    obj_set_str(as_sink, "spec.auth.secret.ref.name", config_value(config, "auth.secret.ref.name"));
+    json_auto_t *settings = settings_with_secret(pass, as_sink, obj_namespace(config), err);
+    if (!settings)
+        return NULL;
+    if (json_array_size(obj_get(settings, "topics")) != 1) {
+        err_set(err, ERR_INVALID, ANNOTATION_EXTERNAL_TOPIC " must name one topic");
+        return NULL;
+    }
+    obj_set_str(settings, "broker", obj_name(broker));
+    return external ||
+                   (read_count(config, "default.topic.partitions", settings, "partitions", err) &&
+                    read_count(config, "default.topic.replication.factor", settings, "replicas",
+                               err))
+               ? take(settings)
+               : NULL;
 }

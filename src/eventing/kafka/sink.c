@@ -16,26 +16,12 @@
 #define CONDITION_PROBE "ProbeSucceeded"
 #define CONDITION_POLICIES "EventPoliciesReady"
 
-static void refuse_event(void *arg, struct ce_event *event, struct plane_receipt *receipt)
-{
-    (void)arg;
-    (void)event;
-    scoped(err_fini) struct err err = {0};
-    err_set(&err, ERR_UNAVAILABLE, "the KafkaSink is not connected: its conditions say why");
-    plane_receipt_finish(receipt, &err);
-}
-
-static void release_nothing(void *arg)
-{
-    (void)arg;
-}
-
 static struct kafka_client *run(struct pass *pass, const struct conditions *set, struct err *err)
 {
     const json_t *sink = set->object;
     json_auto_t *settings = kafka_sink_settings(pass, sink, err);
     if (!settings) {
-        fleet_dismiss(pass);
+        fleet_dismiss(pass->context, pass);
         conditions_mark_false(set, CONDITION_CONFIG, "InvalidCredentials", "%s", err->message);
         conditions_mark_unknown(set, CONDITION_TOPIC, "InvalidCredentials", "%s", err->message);
         return NULL;
@@ -46,7 +32,7 @@ static struct kafka_client *run(struct pass *pass, const struct conditions *set,
     obj_set(settings, "partitions", json_integer(obj_int(sink, "spec.numPartitions", 0)));
     obj_set(settings, "replicas", json_integer(obj_int(sink, "spec.replicationFactor", 0)));
     struct kafka_state state;
-    struct kafka_client *client = fleet_run(pass, &producer_role, settings, &state);
+    struct kafka_client *client = fleet_run(pass->context, pass, &producer_role, settings, &state);
     conditions_mark(set, CONDITION_TOPIC, state.status, state.reason, state.message);
     return client;
 }
@@ -61,9 +47,7 @@ static bool reconcile(struct pass *pass, json_t *sink, struct err *err)
     const struct fleet *fleet = pass->context;
     const struct conditions set = {sink, dependents, pass->now_ms};
     struct kafka_client *client = run(pass, &set, err);
-    plane_put_sink(fleet->plane, KAFKA_SINK_INGRESS, pass->ns, pass->name,
-                   client ? producer_sink(client)
-                          : (struct plane_sink){refuse_event, release_nothing, NULL});
+    plane_put_sink(fleet->plane, KAFKA_SINK_INGRESS, pass->ns, pass->name, producer_sink(client));
     scoped(free_drop) char *url =
         xasprintf("http://" KAFKA_SINK_INGRESS_HOST "/%s/%s", pass->ns, pass->name);
     address_write(sink, url);
@@ -81,7 +65,7 @@ static void gone(struct pass *pass)
 {
     const struct fleet *fleet = pass->context;
     plane_remove_sink(fleet->plane, KAFKA_SINK_INGRESS, pass->ns, pass->name);
-    fleet_dismiss(pass);
+    fleet_dismiss(pass->context, pass);
 }
 
 const struct controller_type kafka_sink_controller = {

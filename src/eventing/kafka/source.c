@@ -39,12 +39,15 @@ static void mark_state(const struct conditions *set, const struct kafka_state *s
         obj_set(source, "status.consumers", json_integer(obj_int(source, "spec.consumers", 1)));
     }
     if (*state->trouble)
-        conditions_mark_false(set, CONDITION_DELIVERING, "PartitionHeld",
-                              "%s. To get past a record, set spec.delivery.deadLetterSink or the "
-                              "annotation " ANNOTATION_ON_FAILURE ": skip",
+        conditions_mark_false(set, CONDITION_DELIVERING, "PartitionHeld", "%s. " CONSUMER_WAY_OUT,
                               state->trouble);
     else
         condition_remove(source, CONDITION_DELIVERING);
+}
+
+static void gone(struct pass *pass)
+{
+    fleet_dismiss(pass->context, pass);
 }
 
 static const char *const dependents[] = {CONDITION_GROUP, CONDITION_SINK_PROVIDED, NULL};
@@ -52,6 +55,10 @@ static const char *const dependents[] = {CONDITION_GROUP, CONDITION_SINK_PROVIDE
 /* Without a sink it still joins, so that a new group's offsets date from the source's creation. */
 static bool reconcile(struct pass *pass, json_t *source, struct err *err)
 {
+    if (pass_muted(pass)) {
+        gone(pass);
+        return true;
+    }
     const struct conditions set = {source, dependents, pass->now_ms};
     obj_set(source, "status.ceAttributes", NULL);
     obj_set(source, "status.claims", NULL);
@@ -61,7 +68,7 @@ static bool reconcile(struct pass *pass, json_t *source, struct err *err)
     json_auto_t *settings = kafka_source_settings(pass, source, err);
     declare_events(source, settings);
     if (!settings || obj_int(source, "spec.consumers", 1) == 0) {
-        fleet_dismiss(pass);
+        fleet_dismiss(pass->context, pass);
         condition_remove(source, CONDITION_DELIVERING);
         if (settings)
             conditions_mark(&set, CONDITION_GROUP, CONDITION_TRUE, "ScaledToZero", NULL);
@@ -73,7 +80,7 @@ static bool reconcile(struct pass *pass, json_t *source, struct err *err)
     obj_set(settings, "latest",
             json_boolean(text_eq(obj_str(source, "spec.initialOffset"), "latest")));
     struct kafka_state state;
-    struct kafka_client *client = fleet_run(pass, &consumer_role, settings, &state);
+    struct kafka_client *client = fleet_run(pass->context, pass, &consumer_role, settings, &state);
     if (client)
         consumer_update(client, source);
     mark_state(&set, &state);
@@ -93,7 +100,9 @@ static bool shares_group(const struct pass *pass, const json_t *source)
 
 static bool finalize(struct pass *pass, json_t *source, struct err *err)
 {
-    if (shares_group(pass, source))
+    if (pass_muted(pass))
+        gone(pass);
+    if (pass_muted(pass) || shares_group(pass, source))
         return true;
     const char *group = obj_str(source, "spec.consumerGroup");
     json_auto_t *settings = kafka_source_settings(pass, source, err);
@@ -101,7 +110,7 @@ static bool finalize(struct pass *pass, json_t *source, struct err *err)
     if (settings) {
         obj_set(settings, "topics", NULL);
         obj_set_str(settings, "group", group);
-        fleet_run(pass, &eraser_role, settings, &state);
+        fleet_run(pass->context, pass, &eraser_role, settings, &state);
 
         int64_t deleted_ms = 0;
         time_parse(obj_str(source, "metadata.deletionTimestamp"), &deleted_ms);
@@ -115,11 +124,6 @@ static bool finalize(struct pass *pass, json_t *source, struct err *err)
         pass_event(pass, source, "Warning", "GroupNotDeleted",
                    "consumer group \"%s\" stays in Kafka: %s", group, failure);
     return true;
-}
-
-static void gone(struct pass *pass)
-{
-    fleet_dismiss(pass);
 }
 
 const struct controller_type kafka_source_controller = {

@@ -123,7 +123,7 @@ static struct http_head prepare(const struct call *call, struct ce_event *event,
     const struct itinerary *itinerary = call->itinerary;
     bool first = call->stage == STAGE_SUBSCRIBER;
     message_init(message, event, first && itinerary->policy.spec.structured, itinerary->ns,
-                 first && itinerary->home);
+                 first && (itinerary->home || itinerary->replies != REPLIES_DROPPED));
     return (struct http_head){
         .method = SLICE("POST"),
         .authority = stop_of(call)->parts.authority,

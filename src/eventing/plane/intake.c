@@ -165,15 +165,15 @@ bool intake_add(struct intake *intake, struct ce_event *event, struct err *err)
     if (event->data.len > entrance->max_event_bytes)
         return err_set(err, ERR_TOO_LARGE, "%s takes events of up to %zu bytes", entrance->label,
                        entrance->max_event_bytes);
+    if (entrance->kind == ENTRANCE_BROKER || entrance->sink.broker) {
+        if (!spend_ttl(event, err))
+            return false;
+        ce_set_time(event, SLICE("knativearrivaltime"), clock_wall_ns());
+    }
     if (entrance->kind == ENTRANCE_SINK) {
         receipt_of(intake)->open++;
         entrance->sink.receive(entrance->sink.arg, event, intake->receipt);
         return true;
-    }
-    if (entrance->kind == ENTRANCE_BROKER) {
-        if (!spend_ttl(event, err))
-            return false;
-        ce_set_time(event, SLICE("knativearrivaltime"), clock_wall_ns());
     }
     struct eventlog_record *record = intake_match(entrance, event, 0);
     intake->matches += record->reader_count;

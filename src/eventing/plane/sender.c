@@ -60,9 +60,9 @@ static void on_back(void *arg)
     struct parcel *parcel = arg;
     struct plane_outcome outcome = {.result = PLANE_DELIVERED};
     if (parcel->fate != EVENTLOG_DELIVERED)
-        outcome = (struct plane_outcome){
-            parcel->fate == EVENTLOG_FAILED ? PLANE_FAILED : PLANE_DEAD_LETTERED,
-            parcel->delivery.status, parcel->delivery.problem};
+        outcome = (struct plane_outcome){parcel->fate == EVENTLOG_FAILED ? PLANE_FAILED
+                                                                         : PLANE_DEAD_LETTERED,
+                                         parcel->delivery.status, parcel->delivery.problem};
     if (parcel->sender->mailbox)
         parcel->done(parcel->arg, &outcome);
     parcel_free(parcel);
@@ -138,11 +138,15 @@ struct plane_sender *plane_sender_new(struct plane *plane, uv_loop_t *loop,
     *sender = (struct plane_sender){
         .refs = 1,
         .station = station_ref(plane_pick_station(plane)),
-        .itinerary =
-            itinerary_new(spec->ns, spec->target, (struct plane_destination){0}, &spec->policy),
+        .itinerary = itinerary_new(spec->ns, spec->target,
+                                   (struct plane_destination){.url = spec->broker}, &spec->policy),
         .mailbox = mailbox_new(loop),
     };
     sender->itinerary->meter = meter_ref(spec->meter);
+    if (spec->broker) {
+        sender->itinerary->replies = REPLIES_STRICT;
+        sender->itinerary->max_reply_bytes = PLANE_DEFAULT_EVENT_BYTES;
+    }
     list_init(&sender->parcels);
     pthread_mutex_init(&sender->lock, NULL);
     return sender;

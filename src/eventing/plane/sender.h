@@ -1,7 +1,7 @@
 /* sender.h: how a source sends events, with the retries and the dead-letter sink of a Trigger.
  *
  * A sender belongs to the thread of the loop that it was made on, which may be any. The work is
- * done on a gateway loop. A Broker or a channel is reached without HTTP. Replies are dropped.
+ * done on a gateway loop. A Broker or a channel is reached without HTTP.
  * Nothing is stored, so an event that fails is the source's to keep. Free every sender before the
  * plane. */
 #pragma once
@@ -17,6 +17,7 @@ struct plane_sender;
 struct plane_sender_spec {
     const char *ns; /* for Kn-Namespace */
     struct plane_destination target;
+    const char *broker; /* the URL at which replies enter; with NULL they are dropped */
     struct plane_policy policy;
     struct meter *meter; /* gains a reference, and is told of each attempt; may be NULL */
 };

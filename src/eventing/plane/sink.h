@@ -9,9 +9,10 @@ struct plane_receipt;
 struct plane_sink {
     /* On a gateway loop, so it must not block. `event` lasts for the call. */
     void (*receive)(void *arg, struct ce_event *event, struct plane_receipt *receipt);
-    /* Once, on any thread, when `receive` will not be called again. */
+    /* Once, on any thread, when `receive` will not be called again. May be NULL. */
     void (*release)(void *arg);
     void *arg;
+    bool broker; /* events get an arrival time and spend their TTL, as at a Broker */
 };
 
 /* Both are for the control loop. The address is http://SERVICE.knative-eventing.svc/NS/NAME. A put

@@ -4,6 +4,7 @@
 #include "api/source_keys.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cluster/remote.h"
 #include "eventing/source/reconcilers.h"
 #include "eventing/source/source.h"
 #include "eventing/source/watcher.h"
@@ -11,7 +12,9 @@
 #define CONDITION_PERMISSIONS "SufficientPermissions"
 
 enum {
-    LACKS_NAMED_MAX = 8
+    LACKS_NAMED_MAX = 8,
+    /* On Kubernetes nothing tells of new rights or kinds. */
+    LOOK_AGAIN_MS = 5000,
 };
 
 static bool add_name(void *names, const struct cluster_item *item)
@@ -34,6 +37,24 @@ static json_t *watched_namespaces(const struct pass *pass, const json_t *source)
     return names;
 }
 
+/* Only a clear no counts. The account's own watch is refused all the same, and a source must not
+ * lose its place because the API server is away. */
+static bool server_allows(struct cluster *cluster, const struct source_access *access)
+{
+    json_auto_t *review =
+        json_pack("{s:s, s:s, s:{s:o, s:[s, s, o], s:{s:s, s:s, s:s, s:s*}}}", "apiVersion",
+                  "authorization.k8s.io/v1", "kind", "SubjectAccessReview", "spec", "user",
+                  json_sprintf("system:serviceaccount:%s:%s", access->account_ns, access->account),
+                  "groups", "system:authenticated", "system:serviceaccounts",
+                  json_sprintf("system:serviceaccounts:%s", access->account_ns),
+                  "resourceAttributes", "verb", access->verb, "group", access->kind->group,
+                  "resource", access->kind->plural, "namespace", access->ns);
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *answer = remote_call(
+        cluster, "POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review, &err);
+    return !answer || obj_bool(answer, "status.allowed", false);
+}
+
 /* Adds "get, watch resource ..." to `lacks`, and says whether there was anything to add. */
 static bool find_lack(const struct pass *pass, struct source_access access, struct buf *lacks)
 {
@@ -42,7 +63,7 @@ static bool find_lack(const struct pass *pass, struct source_access access, stru
     size_t count = 0;
     for (size_t i = 0; i < countof(verbs); i++) {
         access.verb = verbs[i];
-        if (!sources->options.allows(pass->cluster, &access))
+        if (!(sources->options.allows ?: server_allows)(pass->cluster, &access))
             buf_printf(lacks, "%s%s", count++ ? ", " : lacks->len ? "; " : "", access.verb);
     }
     if (!count)
@@ -61,7 +82,8 @@ static void find_lacks(const struct pass *pass, const json_t *source, struct buf
                                    .account = obj_str(source, "spec.serviceAccountName")};
     size_t count = 0;
     obj_each(resource, obj_get(source, "spec.resources")) {
-        access.kind = watcher_kind(resource);
+        scoped(err_fini) struct err reported_later = {0};
+        access.kind = watcher_kind(pass->context, resource, &reported_later);
         size_t places = !access.kind              ? 0
                         : access.kind->namespaced ? json_array_size(namespaces)
                                                   : 1;
@@ -106,14 +128,19 @@ static void run(struct pass *pass, const struct conditions *set)
 {
     struct sources *sources = pass->context;
     scoped(free_drop) char *key = source_key(pass);
-    struct watcher *watcher =
-        map_get(&sources->watchers, key) ?: watcher_new(&sources->options, pass->ns, pass->name);
+    struct watcher *watcher = map_get(&sources->watchers, key)
+                                  ?: watcher_new(sources, pass->controller, pass->ns, pass->name);
     map_put(&sources->watchers, key, watcher);
     scoped(err_fini) struct err err = {0};
-    if (watcher_configure(watcher, set->object, &err))
-        conditions_mark_true(set, CONDITION_DEPLOYED);
-    else
+    if (!watcher_configure(watcher, set->object, &err))
         conditions_mark_false(set, CONDITION_DEPLOYED, "InvalidSpec", "%s", err.message);
+    else if (!watcher_problem(watcher))
+        conditions_mark_true(set, CONDITION_DEPLOYED);
+    else if (*watcher_problem(watcher))
+        conditions_mark_false(set, CONDITION_DEPLOYED, "WatchFailed", "%s",
+                              watcher_problem(watcher));
+    else
+        conditions_mark_unknown(set, CONDITION_DEPLOYED, "Starting", "Its watches are starting");
 }
 
 static const char *const dependents[] = {CONDITION_SINK_PROVIDED, CONDITION_DEPLOYED,
@@ -138,6 +165,8 @@ static bool reconcile(struct pass *pass, json_t *source, struct err *err)
         conditions_mark_unknown(&set, CONDITION_DEPLOYED, "InsufficientPermissions",
                                 "It watches nothing until its ServiceAccount may");
     }
+    if (sources->options.remote && !condition_is_true(source, CONDITION_DEPLOYED))
+        pass_requeue_after(pass, LOOK_AGAIN_MS);
     return true;
 }
 

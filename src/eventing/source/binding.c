@@ -3,12 +3,12 @@
  * the subjects that exist when the binding changes. */
 #include "api/object.h"
 #include "api/schema.h"
-#include "api/selector.h"
 #include "api/source_keys.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "eventing/source/reconcilers.h"
 #include "eventing/source/source.h"
+#include "eventing/source/subject.h"
 
 #define CONDITION_AVAILABLE "SinkBindingAvailable"
 #define CONDITION_TRUST_BUNDLE "TrustBundlePropagated"
@@ -17,58 +17,10 @@
 /* In status.annotations: spec.subject as it was last bound, to release it when that changes. */
 #define BOUND_SUBJECT PREFIX_KNAP "subject"
 
-static const char *const variables[] = {"K_SINK", "K_CA_CERTS", "K_CE_OVERRIDES", NULL};
-
-static void add_variable(json_t *container, const char *name, const char *value)
-{
-    json_array_append_new(obj_ensure_array(container, "env"),
-                          json_pack("{s:s, s:s*}", "name", name, "value", value));
-}
-
-/* With a NULL binding it only removes. The container may not have been admitted yet. */
-static void set_variables(json_t *container, const json_t *binding)
-{
-    json_t *env = obj_get(container, "env");
-    if (!json_is_object(container) || (env && !json_is_array(env)))
-        return;
-    for (size_t i = json_array_size(env); i-- > 0;)
-        if (text_in(obj_str(json_array_get(env, i), "name"), variables))
-            json_array_remove(env, i);
-    if (!binding)
-        return;
-    const json_t *overrides = obj_get(binding, "spec.ceOverrides");
-    scoped(free_drop) char *overrides_text = overrides ? obj_dump(overrides) : NULL;
-    add_variable(container, "K_SINK", obj_str(binding, "status.sinkUri"));
-    if (obj_str(binding, "status.sinkCACerts"))
-        add_variable(container, "K_CA_CERTS", obj_str(binding, "status.sinkCACerts"));
-    add_variable(container, "K_CE_OVERRIDES", overrides_text);
-}
-
-static void set_all_variables(json_t *object, const json_t *binding)
-{
-    obj_each(container, obj_get(object, "spec.template.spec.initContainers"))
-        set_variables(container, binding);
-    obj_each(container, obj_get(object, "spec.template.spec.containers"))
-        set_variables(container, binding);
-}
-
 static bool is_excluded(struct cluster *cluster, const json_t *object)
 {
     json_auto_t *ns = cluster_get(cluster, KIND_NAMESPACE, NULL, obj_namespace(object));
-    return text_eq(obj_label(object, LABEL_BINDING_EXCLUDE), "true") ||
-           text_eq(obj_label(ns, LABEL_BINDING_EXCLUDE), "true");
-}
-
-static bool selects(const json_t *subject, enum kind_id kind, const json_t *object)
-{
-    if (!kind_of(subject) || kind_of(subject)->id != kind)
-        return false;
-    if (obj_str(subject, "name"))
-        return text_eq(obj_str(subject, "name"), obj_name(object));
-    scoped(err_fini) struct err admitted = {0};
-    scoped(selector_drop) struct selector *labels =
-        selector_from_json(obj_get(subject, "selector"), &admitted);
-    return labels && selector_matches(labels, obj_labels(object));
+    return subject_excluded(object) || subject_excluded(ns);
 }
 
 void binding_apply(void *arg, enum kind_id kind, json_t *object)
@@ -82,10 +34,8 @@ void binding_apply(void *arg, enum kind_id kind, json_t *object)
     obj_each(stored, bindings) {
         const json_t *binding =
             text_eq(obj_uid(stored), obj_uid(sources->binding)) ? sources->binding : stored;
-        if (!obj_deleting(binding) && obj_str(binding, "status.sinkUri") &&
-            selects(obj_get(binding, "spec.subject"), kind, object) &&
-            !is_excluded(cluster, object))
-            set_all_variables(object, binding);
+        if (subject_is_bound(binding, kind, object) && !is_excluded(cluster, object))
+            subject_set_variables(object, binding);
     }
 }
 
@@ -109,11 +59,11 @@ static bool rewrite(struct pass *pass, const json_t *binding, const json_t *subj
     bool ok = true;
     sources->binding = binding;
     obj_each(object, objects) {
-        if (!selects(subject, kind->id, object) || is_excluded(pass->cluster, object))
+        if (!subject_selects(subject, kind->id, object) || is_excluded(pass->cluster, object))
             continue;
         json_auto_t *next = json_deep_copy(object);
         if (release)
-            set_all_variables(next, NULL);
+            subject_set_variables(next, NULL);
         binding_apply(sources, kind->id, next);
         if (obj_deleting(object) || json_equal(next, object))
             continue;

@@ -45,7 +45,7 @@ struct outbox *outbox_new(const struct outbox_options *options)
     outbox->options.ns = xstrdup(options->ns);
     outbox->options.name = xstrdup(options->name);
     outbox->meter = meter_open(
-        &(struct meter_name){.kind = options->kind, .ns = options->ns, .name = options->name});
+        &(struct meter_name){options->kind, options->ns, options->name, .parent = options->broker});
     list_init(&outbox->waiting);
     list_init(&outbox->started);
     return outbox;
@@ -147,7 +147,7 @@ static struct plane_policy policy_of(const struct outbox *outbox)
         .dead_letter = {obj_str(outbox->aim, "deadLetterUrl"),
                         obj_str(outbox->aim, "deadLetterCA")},
     };
-    if (outbox->options.kind == METER_KAFKA_SOURCE) {
+    if (outbox->options.kind == METER_KAFKA_SOURCE || outbox->options.kind == METER_TRIGGER) {
         scoped(err_fini) struct err admitted = {0};
         policy.dialect = PLANE_DIALECT_KAFKA;
         policy.spec.backoff_delay_ms = 200;
@@ -165,6 +165,7 @@ static void open_sender(struct outbox *outbox)
     const struct plane_sender_spec spec = {
         .ns = outbox->options.ns,
         .target = {obj_str(outbox->aim, "url"), obj_str(outbox->aim, "ca")},
+        .broker = obj_str(outbox->aim, "reply"),
         .policy = policy_of(outbox),
         .meter = outbox->meter,
     };
@@ -180,6 +181,7 @@ void outbox_aim(struct outbox *outbox, const json_t *source)
     } parts[] = {
         {"url", "status.sinkUri"},
         {"ca", "status.sinkCACerts"},
+        {"reply", "status.replyUri"},
         {"deadLetterUrl", "status.deadLetterSinkUri"},
         {"deadLetterCA", "status.deadLetterSinkCACerts"},
         {"delivery", "spec.delivery"},

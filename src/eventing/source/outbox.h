@@ -15,7 +15,8 @@ struct outbox_options {
     uv_loop_t *loop;
     enum meter_kind kind; /* which source it is, and so how it retries */
     const char *ns, *name;
-    size_t window; /* the most events under way at once; with 1 they keep their order */
+    const char *broker; /* of a Trigger */
+    size_t window;      /* the most events under way at once; with 1 they keep their order */
     size_t max_count, max_bytes; /* of all that it holds */
 
     /* Hears each event's outcome, once its retries are over, and may add events. False has the
@@ -28,7 +29,8 @@ struct outbox *outbox_new(const struct outbox_options *options);
 /* Takes NULL. Like outbox_clear, not from `settle`. */
 void outbox_free(struct outbox *outbox);
 
-/* Takes the resolved sinks, spec.delivery and spec.ceOverrides from a source, and keeps a copy. */
+/* Takes the resolved sinks, spec.delivery and spec.ceOverrides from a source, and keeps a copy.
+ * Replies go to status.replyUri, which only a Trigger's stand-in has. */
 void outbox_aim(struct outbox *outbox, const json_t *source);
 
 bool outbox_has_room(const struct outbox *outbox);

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "cluster/controller.h"
+#include "cluster/discovery.h"
 #include "eventing/source/sources.h"
 
 enum {
@@ -13,6 +14,7 @@ struct sources {
     struct sources_options options;
     struct controller *controllers[SOURCE_CONTROLLER_COUNT];
     struct map pings, watchers; /* by source_key */
+    struct discovery discovery;
     const json_t *binding; /* the SinkBinding of the pass, which is newer than the stored one */
 };
 

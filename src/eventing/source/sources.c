@@ -15,6 +15,7 @@ struct sources *sources_new(const struct sources_options *options)
 {
     struct sources *sources = xcalloc(1, sizeof *sources);
     sources->options = *options;
+    sources->discovery.cluster = options->cluster;
     cluster_set_mutator(options->cluster, binding_apply, sources);
     for (size_t i = 0; i < countof(types); i++)
         sources->controllers[i] = controller_new(options->cluster, types[i], sources);
@@ -32,5 +33,6 @@ void sources_free(struct sources *sources)
     map_foreach(entry, &sources->watchers)
         watcher_free(entry->value);
     map_fini(&sources->watchers);
+    discovery_fini(&sources->discovery);
     free(sources);
 }

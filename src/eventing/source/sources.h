@@ -6,6 +6,7 @@
 #include "cluster/cluster.h"
 
 struct plane;
+struct remote_access;
 
 /* A service account's wish to read objects. */
 struct source_access {
@@ -20,6 +21,8 @@ struct sources_options {
     struct plane *plane;
     const char *api_url; /* the `source` of an ApiServerSource's events; must outlive the sources */
     bool (*allows)(struct cluster *cluster, const struct source_access *access);
+    /* On Kubernetes, in place of `allows`: the API server is asked, and watched. */
+    const struct remote_access *remote;
 };
 
 /* Also becomes the cluster's mutator, through which SinkBindings take effect. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cloudevent/filter.h"
 #include "cluster/watch.h"
+#include "eventing/source/feeds.h"
 #include "eventing/source/outbox.h"
 
 enum {
@@ -28,7 +29,9 @@ struct resource {
 };
 
 struct watcher {
+    struct sources *sources;
     const struct sources_options *options;
+    struct controller *controller;
     struct outbox *outbox;
 
     json_t *source;              /* what the rest is made from */
@@ -36,11 +39,19 @@ struct watcher {
     struct ce_filter *filter;
     struct resource *resources;
     size_t resource_count;
+    struct feeds *feeds; /* on Kubernetes, in place of their subscriptions */
 };
 
-const struct kind *watcher_kind(const json_t *resource)
+const struct kind *watcher_kind(struct sources *sources, const json_t *resource, struct err *err)
 {
-    return kind_find(obj_str(resource, "apiVersion"), obj_str(resource, "kind"));
+    const char *api_version = obj_str(resource, "apiVersion"), *name = obj_str(resource, "kind");
+    if (sources->options.remote)
+        return discovery_find(&sources->discovery, api_version, name, err);
+    const struct kind *kind = kind_find(api_version, name);
+    if (!kind)
+        err_set(err, ERR_NOT_FOUND, "the API has no kind \"%s\" with apiVersion \"%s\"", name,
+                api_version ?: "");
+    return kind;
 }
 
 static bool sends_whole_objects(const json_t *source)
@@ -92,6 +103,13 @@ static bool may_watch(const struct watcher *watcher, const struct kind *kind, co
            watcher->options->allows(cluster, &access);
 }
 
+/* An API server has converted it already. */
+static json_t *whole(const struct resource *resource, const json_t *object)
+{
+    json_t *copy = json_deep_copy(object);
+    return resource->watcher->feeds ? copy : kind_present(resource->kind, copy);
+}
+
 static void announce(const struct resource *resource, enum action action, const json_t *object)
 {
     const struct watcher *watcher = resource->watcher;
@@ -103,7 +121,7 @@ static void announce(const struct resource *resource, enum action action, const 
         xasprintf("/apis/%s/namespaces/%s/%s/%s", kind->api_version, ns, kind->plural, name);
     json_auto_t *shown =
         sends_whole_objects(watcher->source)
-            ? kind_present(kind, json_deep_copy(object))
+            ? whole(resource, object)
             : json_pack("{s:s, s:s, s:s*, s:s}", "apiVersion", kind->api_version, "kind",
                         kind->name, "namespace", *ns ? ns : NULL, "name", name);
     scoped(free_drop) char *data = obj_dump(shown);
@@ -141,10 +159,61 @@ static void on_change(void *arg, const struct cluster_change *change)
         announce(resource, !was ? ACTION_ADD : is ? ACTION_UPDATE : ACTION_DELETE, object);
 }
 
-struct watcher *watcher_new(const struct sources_options *options, const char *ns, const char *name)
+static void on_fed(void *tag, enum cluster_event_type type, const json_t *object)
 {
-    struct watcher *watcher = xcalloc(1, sizeof *watcher);
-    watcher->options = options;
+    static const enum action actions[] = {[CLUSTER_ADDED] = ACTION_ADD,
+                                          [CLUSTER_MODIFIED] = ACTION_UPDATE,
+                                          [CLUSTER_DELETED] = ACTION_DELETE};
+    const struct resource *resource = tag;
+    if (has_wanted_owner(resource->watcher, object))
+        announce(resource, actions[type], object);
+}
+
+static void on_feeds_state(void *arg)
+{
+    const struct watcher *watcher = arg;
+    controller_enqueue(watcher->controller, obj_namespace(watcher->source),
+                       obj_name(watcher->source));
+}
+
+static void follow_namespaces(struct watcher *watcher, const json_t *source)
+{
+    const json_t *account = obj_get(watcher->source, "spec.serviceAccountName");
+    watcher->feeds = watcher->feeds
+                         ?: feeds_new(&(struct feeds_options){
+                                .cluster = watcher->options->cluster,
+                                .access = watcher->options->remote,
+                                .account_ns = obj_namespace(watcher->source),
+                                .account = json_string_value(account),
+                                .on_event = on_fed,
+                                .on_state = on_feeds_state,
+                                .arg = watcher,
+                            });
+    for (size_t i = 0; i < watcher->resource_count; i++) {
+        struct resource *resource = &watcher->resources[i];
+        const json_t *labels =
+            obj_get(json_array_get(obj_get(source, "spec.resources"), i), "selector");
+        if (!resource->kind->namespaced) {
+            feeds_want(watcher->feeds, resource, resource->kind, NULL, labels);
+            continue;
+        }
+        obj_each(ns, obj_get(source, "status.namespaces"))
+            feeds_want(watcher->feeds, resource, resource->kind, json_string_value(ns), labels);
+    }
+    feeds_sweep(watcher->feeds);
+}
+
+const char *watcher_problem(const struct watcher *watcher)
+{
+    return watcher->feeds ? feeds_problem(watcher->feeds) : NULL;
+}
+
+struct watcher *watcher_new(struct sources *sources, struct controller *controller, const char *ns,
+                            const char *name)
+{
+    const struct sources_options *options = &sources->options;
+    struct watcher *watcher = xmalloc(sizeof *watcher);
+    *watcher = (struct watcher){.sources = sources, .options = options, .controller = controller};
     watcher->outbox = outbox_new(&(struct outbox_options){
         .plane = options->plane,
         .loop = cluster_loop(options->cluster),
@@ -160,6 +229,7 @@ struct watcher *watcher_new(const struct sources_options *options, const char *n
 
 static void unwatch(struct watcher *watcher)
 {
+    feeds_free(take(watcher->feeds));
     for (size_t i = 0; i < watcher->resource_count; i++) {
         cluster_unsubscribe(watcher->resources[i].subscription);
         selector_free(watcher->resources[i].labels);
@@ -173,14 +243,15 @@ static void unwatch(struct watcher *watcher)
 
 static bool watch_resource(struct watcher *watcher, const json_t *spec, struct err *err)
 {
-    const struct kind *kind = watcher_kind(spec);
+    const struct kind *kind = watcher_kind(watcher->sources, spec, err);
     if (!kind)
-        return err_set(err, ERR_NOT_FOUND, "the API has no kind \"%s\" with apiVersion \"%s\"",
-                       obj_str(spec, "kind"), obj_str(spec, "apiVersion") ?: "");
+        return false;
     struct resource *resource = &watcher->resources[watcher->resource_count++];
-    *resource = (struct resource){
-        watcher, kind, selector_from_json(obj_get(spec, "selector"), err),
-        cluster_subscribe(watcher->options->cluster, kind->id, on_change, resource)};
+    *resource = (struct resource){watcher, kind,
+                                  .labels = selector_from_json(obj_get(spec, "selector"), err)};
+    if (!watcher->options->remote)
+        resource->subscription =
+            cluster_subscribe(watcher->options->cluster, kind->id, on_change, resource);
     return resource->labels != NULL;
 }
 
@@ -207,14 +278,17 @@ bool watcher_configure(struct watcher *watcher, const json_t *source, struct err
     if (!text_eq(obj_uid(watcher->source), obj_uid(source)))
         outbox_clear(watcher->outbox);
     outbox_aim(watcher->outbox, source);
-    if (text_eq(obj_uid(watcher->source), obj_uid(source)) &&
-        obj_generation(watcher->source) == obj_generation(source))
-        return true;
-    unwatch(watcher);
-    if (watch(watcher, source, err))
-        return true;
-    unwatch(watcher);
-    return false;
+    if (!text_eq(obj_uid(watcher->source), obj_uid(source)) ||
+        obj_generation(watcher->source) != obj_generation(source)) {
+        unwatch(watcher);
+        if (!watch(watcher, source, err)) {
+            unwatch(watcher);
+            return false;
+        }
+    }
+    if (watcher->options->remote)
+        follow_namespaces(watcher, source);
+    return true;
 }
 
 void watcher_free(struct watcher *watcher)

@@ -1,13 +1,14 @@
 /* watcher.h: a running ApiServerSource, which turns writes to objects into events, in their order.
  *
  * It asks for each event whether the service account may watch that object. So no event leaves
- * after a right was withdrawn, however far behind the reconciler is. */
+ * after a right was withdrawn, however far behind the reconciler is. On Kubernetes the
+ * account itself watches. */
 #pragma once
 
-#include "eventing/source/sources.h"
+#include "eventing/source/reconcilers.h"
 
-/* `options` must outlive it. It watches nothing yet. */
-struct watcher *watcher_new(const struct sources_options *options, const char *ns,
+/* It watches nothing yet. `controller` gives its source a pass when watcher_problem changes. */
+struct watcher *watcher_new(struct sources *sources, struct controller *controller, const char *ns,
                             const char *name);
 /* Takes NULL. */
 void watcher_free(struct watcher *watcher);
@@ -17,7 +18,10 @@ void watcher_free(struct watcher *watcher);
 bool watcher_configure(struct watcher *watcher, const json_t *source, struct err *err);
 
 /* The kind that an item of spec.resources names, or NULL. */
-const struct kind *watcher_kind(const json_t *resource);
+const struct kind *watcher_kind(struct sources *sources, const json_t *resource, struct err *err);
+
+/* NULL while it watches, empty while it is about to, and else why it cannot. */
+const char *watcher_problem(const struct watcher *watcher);
 
 /* The three types of its events, and NULL. */
 const char *const *watcher_event_types(const json_t *source);
