@@ -8,6 +8,8 @@ enum {
     QUEUED_BYTES_MAX = 128 << 20,
     ENTRY_BYTES = 32, /* about what a record adds to its chunk's head */
     ROOM_RECHECK_MS = 1000,
+    KEEPING_UP_SHARE =
+        64, /* a reader keeps up while it holds no more of the quota than one in this */
 };
 
 struct release {
@@ -120,6 +122,21 @@ static void flush_chunk(struct eventlog *log, struct eventlog_topic *topic)
     sweep_appended(topic);
 }
 
+static bool readers_keep_up(const struct eventlog_append *append)
+{
+    int64_t most = append->topic->limits.quota_bytes / KEEPING_UP_SHARE;
+    for (size_t i = 0; i < append->count; i++) {
+        const struct eventlog_record *record = append->records[i];
+        for (uint32_t j = 0; j < record->reader_count; j++) {
+            const struct eventlog_reader *reader = topic_reader(append->topic, record->readers[j]);
+            if (reader &&
+                reader->now.backlog.waiting_bytes + reader->now.backlog.failed_bytes > most)
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool fits_quota(struct eventlog *log, struct eventlog_append *append)
 {
     struct eventlog_topic *topic = append->topic;
@@ -132,6 +149,9 @@ static bool fits_quota(struct eventlog *log, struct eventlog_append *append)
         return true;
     flush_chunk(log, topic);
     sweep_down_to(topic, most);
+    /* Dead readers that fill the quota between them must not shut out the others' records. */
+    if (!append->overdraw && readers_keep_up(append))
+        most += quota / 8;
     return topic->now.extent.bytes <= most ||
            err_set(&append->job.err, ERR_CONFLICT,
                    "the log's quota of %lld bytes is used up by events that wait or have failed",
@@ -156,8 +176,10 @@ static const struct eventlog_reader *charge(const struct eventlog_append *append
                 now->position = append->topic->now.extent.end;
             b->waiting += sign;
             b->waiting_bytes += sign * (int64_t)record->size;
-            if (reader->cap.reject && (b->waiting + b->failed > reader->cap.count ||
-                                       b->waiting_bytes + b->failed_bytes > reader->cap.bytes))
+            /* A copy of a past record must not push out one that has never been delivered. */
+            if ((reader->cap.reject || record->replayed) &&
+                (b->waiting + b->failed > reader->cap.count ||
+                 b->waiting_bytes + b->failed_bytes > reader->cap.bytes))
                 over = reader;
         }
     }

@@ -20,7 +20,8 @@ void eventlog_append_add(struct eventlog_append *append, struct eventlog_record 
 void eventlog_append_release(struct eventlog_append *append, uint32_t reader, int64_t position);
 
 /* Takes `append`. Without a `failure` the records are on disk. Else they are refused:
- *   ERR_CONFLICT     the quota, or the cap of a reader, is used up by records that must stay
+ *   ERR_CONFLICT     the quota, or the cap of a reader, is used up by records that must stay.
+ *                    Records whose readers all keep up may pass the quota by an eighth
  *   ERR_TOO_LARGE    they are more than the quota
  *   ERR_NOT_FOUND    the topic has been deleted
  *   ERR_UNAVAILABLE  the disk is full, failing or behind */

@@ -42,7 +42,8 @@ void eventlog_each_topic(struct eventlog *log, void (*visit)(void *arg, const ch
                          void *arg);
 
 /* On a reader's waiting and failed records together. With `reject`, an append that would pass it is
- * refused. Without, a save removes the oldest failed records, and the rest is the reader's job. */
+ * refused, as one of replayed records always is. Without, a save removes the oldest failed records,
+ * and the rest is the reader's job. */
 struct eventlog_cap {
     int64_t count, bytes;
     bool reject;

@@ -14,6 +14,8 @@ struct reading {
 
     struct eventlog_held *held;
     size_t held_count;
+    struct eventlog_parked *parked;
+    size_t parked_count;
 
     int64_t position;
     struct eventlog_record *record;
@@ -38,6 +40,8 @@ static void forget_held(struct reading *reading)
     while (reading->held_count)
         free(reading->held[--reading->held_count].problem);
     free(take(reading->held));
+    free(take(reading->parked));
+    reading->parked_count = 0;
 }
 
 static void reading_free(struct eventlog_job *job)
@@ -199,6 +203,24 @@ struct eventlog_record *eventlog_take(struct eventlog_reader *reader)
     return record;
 }
 
+/* Returns how many records they are. */
+static int64_t read_parked(struct eventfile *file, struct reading *reading)
+{
+    int64_t records = 0;
+    sqlite3_stmt *row = eventfile_bind(file, SQL_PARKED_KEYS, reading->reader->id);
+    while (eventfile_step(file, row)) {
+        reading->parked =
+            xreallocarray(reading->parked, reading->parked_count + 1, sizeof *reading->parked);
+        reading->parked[reading->parked_count++] = (struct eventlog_parked){
+            .key = sqlite3_column_int64(row, 0),
+            .from = sqlite3_column_int64(row, 1),
+            .to = sqlite3_column_int64(row, 2),
+        };
+        records += sqlite3_column_int64(row, 3);
+    }
+    return records;
+}
+
 static bool restore(struct eventlog *log, struct eventlog_job *job)
 {
     struct reading *reading = reading_of(job);
@@ -217,10 +239,10 @@ static bool restore(struct eventlog *log, struct eventlog_job *job)
             .problem = xstrdup((const char *)sqlite3_column_text(row, 5)),
         };
     }
+    int64_t taken = (int64_t)reading->held_count + read_parked(log->file, reading);
     pthread_mutex_lock(&reader->feed.lock);
     reader->feed.next = reader->saved.position;
-    reader->feed.live = !eventfile_failed(log->file) &&
-                        reader->saved.backlog.waiting == (int64_t)reading->held_count;
+    reader->feed.live = !eventfile_failed(log->file) && reader->saved.backlog.waiting == taken;
     pthread_mutex_unlock(&reader->feed.lock);
     return true;
 }
@@ -231,6 +253,8 @@ static void finish_restore(struct eventlog_job *job)
     struct eventlog_reader *reader = reading->reader;
     for (size_t i = 0; reader->events && i < reading->held_count; i++)
         reader->events->restore(reader->arg, &reading->held[i]);
+    for (size_t i = 0; reader->events && i < reading->parked_count; i++)
+        reader->events->restore_parked(reader->arg, &reading->parked[i]);
     reader->restored = true;
     if (reader->events)
         reader->events->wake(reader->arg);

@@ -38,6 +38,10 @@ static const char schema[] =
     "PRAGMA application_id = %d; PRAGMA user_version = %d;"
     "COMMIT";
 
+/* Apart from the schema, since a file of this version may lack it. */
+static const char parked_index[] =
+    "CREATE INDEX IF NOT EXISTS parked ON held (reader, key, position) WHERE tries < 0";
+
 /* The first two count only for a new file. Debian's SQLite would write each freed page again. */
 static const char settings[] =
     "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
@@ -71,11 +75,16 @@ static const char *const texts[SQL_COUNT] = {
     [SQL_CHUNK_DELETE] = "DELETE FROM chunks WHERE id = ?",
 
     [SQL_HELD_ALL] = "SELECT position, size, tries, due_ms, key, problem FROM held"
-                     " WHERE reader = ? ORDER BY position",
+                     " WHERE reader = ? AND tries >= 0 ORDER BY position",
     [SQL_HELD_GET] = "SELECT problem FROM held WHERE reader = ? AND position = ?",
     [SQL_HELD_PUT] = "REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, ?)",
     [SQL_HELD_DELETE] = "DELETE FROM held WHERE reader = ? AND position = ?",
-    [SQL_HELD_CLEAR] = "DELETE FROM held WHERE reader = ?",
+    [SQL_HELD_CLEAR] = "DELETE FROM held WHERE reader = ?1 AND position IN"
+                       " (SELECT position FROM held WHERE reader = ?1 LIMIT 256) RETURNING 1",
+    [SQL_PARKED_KEYS] = "SELECT key, min(position), max(position) + 1, count(*)"
+                        " FROM held INDEXED BY parked WHERE reader = ? AND tries < 0 GROUP BY key",
+    [SQL_PARKED_FROM] = "SELECT position, size FROM held INDEXED BY parked WHERE reader = ?"
+                        " AND key = ? AND position >= ? AND tries < 0 ORDER BY position",
     [SQL_FAILED_FROM] = "SELECT position FROM failed WHERE reader = ? AND position >= ?"
                         " ORDER BY position LIMIT 1",
     [SQL_FAILED_GET] = "SELECT problem, size FROM failed WHERE reader = ? AND position = ?",
@@ -106,7 +115,8 @@ static bool set_up(struct eventfile *file, struct err *err)
         !sql_check_identity(file->connection, file->path, APPLICATION_ID, FORMAT_VERSION, &empty,
                             err) ||
         !sql_execute(file->connection, file->path, settings, err) ||
-        (empty && !sql_execute(file->connection, file->path, create, err)))
+        (empty && !sql_execute(file->connection, file->path, create, err)) ||
+        !sql_execute(file->connection, file->path, parked_index, err))
         return false;
     for (size_t i = 0; i < SQL_COUNT; i++)
         if (sqlite3_prepare_v3(file->connection, texts[i], -1, SQLITE_PREPARE_PERSISTENT,

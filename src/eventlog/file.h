@@ -32,6 +32,8 @@ enum statement {
     SQL_HELD_PUT,
     SQL_HELD_DELETE,
     SQL_HELD_CLEAR,
+    SQL_PARKED_KEYS,
+    SQL_PARKED_FROM,
     SQL_FAILED_FROM,
     SQL_FAILED_GET,
     SQL_FAILED_PUT,
@@ -45,7 +47,8 @@ enum statement {
 };
 
 enum {
-    EVENTFILE_ROW_BYTES = 64, /* what a row costs beside its blobs, roughly */
+    EVENTFILE_ROW_BYTES = 64,    /* what a row costs beside its blobs, roughly */
+    EVENTFILE_PARKED_TRIES = -1, /* marks a held record as parked */
 };
 
 struct eventfile;

@@ -19,6 +19,12 @@ struct eventlog_held {
     char *problem; /* may be NULL */
 };
 
+/* The records with this key that are parked between two positions. */
+struct eventlog_parked {
+    uint64_t key;
+    int64_t from, to;
+};
+
 struct eventlog_reader_events {
     /* For each record that an earlier run held, oldest first, before any `wake`. */
     void (*restore)(void *arg, const struct eventlog_held *held);
@@ -26,6 +32,8 @@ struct eventlog_reader_events {
     void (*wake)(void *arg);
     /* A save is on disk. One that fails is tried again until it is. */
     void (*saved)(void *arg);
+    /* For each key that an earlier run parked records of, after the last `restore`. */
+    void (*restore_parked)(void *arg, const struct eventlog_parked *parked);
 };
 
 /* Once in a reader's life. Detach it before the port closes. */
@@ -36,7 +44,8 @@ void eventlog_reader_detach(struct eventlog_reader *reader);
 /* A reference to the next record, or NULL until a `wake`. */
 struct eventlog_record *eventlog_take(struct eventlog_reader *reader);
 
-/* Reads a record that is not settled again. `done` takes the reference; NULL if the log lacks it. */
+/* Reads a record that is not settled again. `done` takes the reference; NULL if the log lacks it.
+ */
 struct eventlog_job *eventlog_fetch(struct eventlog_reader *reader, int64_t position,
                                     void (*done)(void *arg, struct eventlog_record *record),
                                     void *arg);
@@ -65,6 +74,21 @@ void eventlog_hold(struct eventlog_reader *reader, const struct eventlog_held *h
 void eventlog_settle(struct eventlog_reader *reader, const struct eventlog_held *held,
                      bool was_held, enum eventlog_fate fate);
 void eventlog_note(struct eventlog_reader *reader, const struct eventlog_note *note);
+
+/* Holds a record so that the reader can forget it, and find it again by its key once it is saved.
+ * It stays parked until it is held or settled. */
+void eventlog_park(struct eventlog_reader *reader, const struct eventlog_held *held);
+
+struct eventlog_unparked {
+    struct eventlog_held held;
+    struct eventlog_record *record; /* a reference that may be taken; NULL if it needs a fetch */
+};
+
+/* Reads the oldest `limit` of them. */
+struct eventlog_job *
+eventlog_unpark(struct eventlog_reader *reader, const struct eventlog_parked *parked, size_t limit,
+                void (*done)(void *arg, struct eventlog_unparked *records, size_t count),
+                void *arg);
 
 void eventlog_save(struct eventlog_reader *reader);
 

@@ -64,6 +64,12 @@ void eventlog_hold(struct eventlog_reader *reader, const struct eventlog_held *h
     add_step(gathering(reader), (struct step){.held = *held});
 }
 
+void eventlog_park(struct eventlog_reader *reader, const struct eventlog_held *held)
+{
+    eventlog_hold(reader, &(struct eventlog_held){held->position, held->size,
+                                                  EVENTFILE_PARKED_TRIES, .key = held->key});
+}
+
 void eventlog_settle(struct eventlog_reader *reader, const struct eventlog_held *held,
                      bool was_held, enum eventlog_fate fate)
 {

@@ -136,7 +136,8 @@ static int64_t purge_reader(struct eventlog_reader *reader)
         eventfile_run(file, SQL_FAILED_DELETE, reader->id, sqlite3_column_int64(failed, 0));
         return ROW_EFFORT / 4;
     }
-    eventfile_run(file, SQL_HELD_CLEAR, reader->id);
+    if (eventfile_run(file, SQL_HELD_CLEAR, reader->id))
+        return ROW_EFFORT * 16L;
     now->purged = true;
     struct topic_state *topic = topic_change(reader->topic);
     topic->front = topic->oldest_ms = 0;

@@ -91,11 +91,12 @@ void mark_log(struct pass *pass, const struct conditions *set, struct plane_topi
     if (!plane_read_topic(control->plane, topic, &state))
         return;
     bool full = state.pressure == PLANE_FULL;
-    scoped(free_drop) char *message =
-        xasprintf("Undelivered events take %s the quota of %" PRId64
-                  " bytes. %s refused. Mend the subscribers, or raise " PREFIX_KNAP "quota.",
-                  full ? "all" : "over half", state.quota_bytes,
-                  full ? "New events are" : "Once it is used up, new events are");
+    scoped(free_drop) char *message = xasprintf(
+        "Undelivered events take %s the quota of %" PRId64
+        " bytes. %s for subscribers that are behind are refused. Mend those, or raise " PREFIX_KNAP
+        "quota.",
+        full ? "all" : "over half", state.quota_bytes,
+        full ? "New events" : "Once it is used up, new events");
     if (*state.problem)
         warn(pass, set, LOG_HAS_ROOM, "LogNotWritable", state.problem);
     else if (state.pressure != PLANE_ROOMY)

@@ -1,7 +1,7 @@
 /* A subscriber has a bounded window on its backlog: the events that are in flight, and those that
  * rest until a retry is due or an earlier event of their key has gone. The remainder is in the log
  * only, so a backlog costs no memory. Even a resting event gives up its bytes when there are many,
- * and is read again.
+ * and is read again, and a long queue for one key is parked in the log (lanes.h).
  *
  * Progress is saved a few times a second rather than for each event. A crash repeats what was
  * delivered since, which at-least-once allows. */
@@ -15,20 +15,21 @@
 #include "base/text.h"
 #include "cloudevent/stored.h"
 #include "eventing/plane/delivery.h"
+#include "eventing/plane/lanes.h"
 
 enum {
     SAVE_MS = 100,
     RESTING_MAX = 1000,
     RESTING_BYTES = 1 << 20, /* beyond this, resting events are read again */
     WINDOW_BYTES = 16 << 20, /* and one event more */
-    UNSAVED_MAX = 20000,     /* failures and the like, while the log cannot take them */
+    UNSAVED_MAX = 20000,     /* failed and parked events, while the log cannot take them */
 };
 
 struct item {
     struct subscriber *subscriber;
-    struct list link;  /* in the window, by position */
-    struct list turn;  /* among the ready ones */
-    struct list peers; /* a ring of the items with its key, by position */
+    struct list link; /* in the window, by position */
+    struct list turn; /* among the ready ones */
+    struct place place;
     int64_t position, due_ms;
     uint32_t size;
     uint64_t key; /* zero for none */
@@ -47,7 +48,7 @@ struct subscriber {
     bool running;
 
     struct list window, ready;
-    struct map heads; /* key → its oldest item */
+    struct lanes lanes;
     size_t count, bytes, unsaved;
     _Atomic uint32_t active;
 
@@ -99,21 +100,11 @@ static void on_saved(void *arg)
     subscriber->saving = false;
     if (subscriber->dirty)
         delay_start(subscriber->save_timer, SAVE_MS);
+    lanes_saved(&subscriber->lanes);
     pump(subscriber);
 }
 
 /* Items. */
-
-struct key_text {
-    char text[17];
-};
-
-static struct key_text key_format(uint64_t key)
-{
-    struct key_text out;
-    snprintf(out.text, sizeof out.text, "%llx", (unsigned long long)key);
-    return out;
-}
 
 static uint64_t key_of(struct eventlog_record *record)
 {
@@ -188,42 +179,24 @@ static struct item *item_add(struct subscriber *subscriber, const struct eventlo
         .position = held->position,
         .due_ms = held->due_ms,
         .size = held->size,
-        .key = subscriber->itinerary->ordered ? held->key : 0,
+        .key = held->key,
         .delivery = {subscriber->station, on_attempted, record, .tries = {held->tries},
                      .problem = xstrdup(held->problem)},
     };
     list_init(&item->turn);
-    list_init(&item->peers);
-    list_push_back(&subscriber->window, &item->link);
+    struct list *after = subscriber->window.prev;
+    while (after != &subscriber->window &&
+           container_of(after, struct item, link)->position > item->position)
+        after = after->prev;
+    list_push_back(after->next, &item->link);
     subscriber->count++;
     recount(item);
 
-    struct item *head = item->key ? map_get(&subscriber->heads, key_format(item->key).text) : NULL;
-    if (head) {
-        list_push_back(&head->peers, &item->peers);
+    if (!item->key || lanes_join(&subscriber->lanes, item->key, &item->place))
+        schedule(item);
+    else
         rest(item);
-        return item;
-    }
-    if (item->key)
-        map_put(&subscriber->heads, key_format(item->key).text, item);
-    schedule(item);
     return item;
-}
-
-static void pass_key_on(struct item *item)
-{
-    struct map *heads = &item->subscriber->heads;
-    struct key_text key = key_format(item->key);
-    struct item *next = list_first(&item->peers, struct item, peers);
-    list_remove(&item->peers);
-    if (map_get(heads, key.text) != item)
-        return;
-    if (next) {
-        map_put(heads, key.text, next);
-        schedule(next);
-    } else {
-        map_remove(heads, key.text);
-    }
 }
 
 static void item_free(struct item *item)
@@ -247,8 +220,9 @@ static void settle(struct item *item, enum eventlog_fate fate)
     eventlog_settle(subscriber->reader, &held, item->held, fate);
     subscriber->unsaved += fate == EVENTLOG_FAILED;
     save_soon(subscriber);
-    if (item->key)
-        pass_key_on(item);
+    struct place *next = item->key ? lanes_leave(&item->place) : NULL;
+    if (next)
+        schedule(container_of(next, struct item, place));
     item_free(item);
 }
 
@@ -325,7 +299,12 @@ static bool take_next(struct subscriber *subscriber)
     struct eventlog_held held = {.position = record->position,
                                  .size = record->size,
                                  .key = subscriber->itinerary->ordered ? key_of(record) : 0};
-    item_add(subscriber, &held, record)->changed = true;
+    if (held.key && lanes_park(&subscriber->lanes, &held)) {
+        eventlog_record_unref(record);
+        subscriber->unsaved++;
+    } else {
+        item_add(subscriber, &held, record)->changed = true;
+    }
     save_soon(subscriber);
     return true;
 }
@@ -364,7 +343,10 @@ static void note_dropped(struct subscriber *subscriber, int64_t position)
 /* Returns the size of the event, or -1 if there is none at hand. */
 static int64_t drop_oldest(struct subscriber *subscriber)
 {
+    int64_t horizon = lanes_horizon(&subscriber->lanes);
     list_foreach(item, &subscriber->window, struct item, link) {
+        if (item->position >= horizon)
+            break;
         if (is_being_sent(item))
             continue;
         int64_t size = item->size;
@@ -372,7 +354,8 @@ static int64_t drop_oldest(struct subscriber *subscriber)
         settle(item, EVENTLOG_DROPPED);
         return size;
     }
-    struct eventlog_record *record = eventlog_take(subscriber->reader);
+    struct eventlog_record *record =
+        horizon == INT64_MAX ? eventlog_take(subscriber->reader) : NULL;
     if (!record)
         return -1;
     struct eventlog_held held = {.position = record->position, .size = record->size};
@@ -401,11 +384,38 @@ static void on_wake(void *arg)
     pump(subscriber);
 }
 
+/* Parked events. */
+
+/* It is saved as held again, so that what is parked always follows the held events of its key. */
+static void on_unparked(struct lanes *lanes, const struct eventlog_held *held,
+                        struct eventlog_record *record)
+{
+    struct item *item = item_add(container_of(lanes, struct subscriber, lanes), held, record);
+    item->held = item->changed = true;
+}
+
+static void on_refilled(struct lanes *lanes, bool unsaved)
+{
+    struct subscriber *subscriber = container_of(lanes, struct subscriber, lanes);
+    if (unsaved && subscriber->dirty && !subscriber->saving)
+        delay_start(subscriber->save_timer, 0);
+    on_wake(subscriber);
+}
+
 /* Its life. */
 
 static void on_restore(void *arg, const struct eventlog_held *held)
 {
-    item_add(arg, held, NULL)->held = true;
+    struct subscriber *subscriber = arg;
+    struct eventlog_held restored = *held;
+    restored.key = subscriber->itinerary->ordered ? held->key : 0;
+    item_add(subscriber, &restored, NULL)->held = true;
+}
+
+static void on_restore_parked(void *arg, const struct eventlog_parked *parked)
+{
+    struct subscriber *subscriber = arg;
+    lanes_restore(&subscriber->lanes, parked);
 }
 
 /* What has not left yet goes back in line, and stops being demand. */
@@ -442,7 +452,7 @@ static void on_stop(struct lodger *lodger)
         save(subscriber);
     list_foreach(item, &subscriber->window, struct item, link)
         item_free(item);
-    map_fini(&subscriber->heads);
+    lanes_fini(&subscriber->lanes);
     delay_free(subscriber->save_timer);
     eventlog_reader_detach(subscriber->reader);
     list_remove(&lodger->link);
@@ -451,12 +461,15 @@ static void on_stop(struct lodger *lodger)
 
 static void on_begin(void *arg)
 {
-    static const struct eventlog_reader_events events = {on_restore, on_wake, on_saved};
+    static const struct eventlog_reader_events events = {on_restore, on_wake, on_saved,
+                                                         on_restore_parked};
+    static const struct lanes_events lanes_events = {on_unparked, on_refilled};
     struct subscriber *subscriber = arg;
     struct station *station = subscriber->station;
     if (station->stopped)
         return;
     subscriber->running = true;
+    lanes_init(&subscriber->lanes, subscriber->reader, &lanes_events);
     subscriber->save_timer = delay_new(station->uv, save, subscriber);
     list_push_back(&station->lodgers, &subscriber->lodger.link);
     eventlog_reader_attach(subscriber->reader, station_port(station), &events, subscriber);

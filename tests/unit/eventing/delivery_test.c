@@ -1,7 +1,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cloudevent/filter.h"
 #include "eventing/depot.h"
+#include "eventing/plane/history.h"
 #include "eventing/plane/sender.h"
 
 #define NO_LIMITS ((struct plane_topic){0})
@@ -248,6 +250,144 @@ static void test_overflow_drops_the_oldest_and_warns_first(void **state)
     assert_string_equal(depot_ids(depot, "/t"), "4 5 6 7");
 }
 
+static void on_replayed(void *problem, int64_t count, const struct err *failure)
+{
+    *(char **)problem = xstrdup(failure ? failure->message : "none");
+}
+
+static void test_a_replay_pushes_out_no_undelivered_event(void **state)
+{
+    struct depot *depot = *state;
+    struct plane_subscriber t = {.name = "t", .target = depot_at(depot, "/t")};
+    depot_put(depot, NO_LIMITS, &t, 1);
+    send_numbered(depot, 1, 4);
+    depot_until(depot, depot_state(depot, "t").backlog.delivered == 4);
+    t.paused = true;
+    t.max_backlog = 3;
+    depot_put(depot, NO_LIMITS, &t, 1);
+    send_numbered(depot, 5, 5);
+
+    scoped(err_fini) struct err err = {0};
+    scoped(free_drop) char *problem = NULL;
+    struct plane_query query = {.topic = DEPOT_BROKER, .since_ms = 1};
+    assert_non_null(plane_replay(depot->plane, &query, on_replayed, &problem, &err));
+    depot_until(depot, problem);
+    unit_assert_contains(problem, "Trigger t is at its cap");
+    assert_int_equal(depot_state(depot, "t").backlog.waiting, 1);
+}
+
+/* In one batch, with ids from 1. */
+static void send_with_key(struct depot *depot, const char *key, int count)
+{
+    scoped(buf_fini) struct buf batch = {0};
+    for (int id = 1; id <= count; id++)
+        buf_printf(&batch,
+                   "%c{\"specversion\":\"1.0\",\"id\":\"%d\",\"source\":\"/s\",\"type\":\"t\","
+                   "\"partitionkey\":\"%s\"}",
+                   id == 1 ? '[' : ',', id, key);
+    buf_add_char(&batch, ']');
+    struct letter *answer =
+        depot_post(depot, "POST", DEPOT_HOST, "/ns/b",
+                   "Content-Type: application/cloudevents-batch+json", buf_slice(&batch));
+    depot_until(depot, answer->status);
+    assert_int_equal(answer->status, 202);
+}
+
+static void fail_one_key(struct depot *depot, struct letter *letter)
+{
+    bool fails =
+        text_eq(letter->path, "/picky") && text_eq(letter_field(letter, "ce-partitionkey"), "bad");
+    depot_answer(letter, fails ? 500 : 202, NULL, NULL);
+}
+
+static struct plane_subscriber picky(struct depot *depot)
+{
+    depot->subscriber = fail_one_key;
+    return (struct plane_subscriber){.name = "t",
+                                     .target = depot_at(depot, "/picky"),
+                                     .ordered = true,
+                                     .policy.spec = {100000, BACKOFF_POLICY_EXPONENTIAL, HOUR_MS}};
+}
+
+static void assert_mending_brings(struct depot *depot, struct plane_subscriber *t, int from, int to)
+{
+    t->target = depot_at(depot, "/mended");
+    depot_put(depot, NO_LIMITS, t, 1);
+    depot_until(depot, depot_state(depot, "t").backlog.waiting == 0);
+    scoped(buf_fini) struct buf ids = {0};
+    for (int id = from; id <= to; id++)
+        buf_printf(&ids, "%s%d", id == from ? "" : " ", id);
+    assert_string_equal(depot_ids(depot, "/mended"), ids.data);
+}
+
+static void test_a_stuck_key_holds_up_no_other(void **state)
+{
+    struct depot *depot = *state;
+    struct plane_subscriber t = picky(depot);
+    depot_put(depot, NO_LIMITS, &t, 1);
+    send_with_key(depot, "bad", 1500);
+    send_with_key(depot, "good", 300);
+    depot_until(depot, depot_state(depot, "t").backlog.delivered == 300);
+
+    depot_stop(depot);
+    depot_start(depot);
+    depot_put(depot, (struct plane_topic){.retention_ms = 1}, &t, 1);
+    send_with_key(depot, "good", 1);
+    depot_until(depot, depot_state(depot, "t").backlog.delivered == 301);
+    assert_mending_brings(depot, &t, 1, 1500);
+}
+
+static void test_overflow_drops_the_oldest_of_a_stuck_key(void **state)
+{
+    struct depot *depot = *state;
+    struct plane_subscriber t = picky(depot);
+    depot_put(depot, NO_LIMITS, &t, 1);
+    send_with_key(depot, "bad", 600);
+    send_with_key(depot, "good", 1);
+    depot_until(depot, depot_state(depot, "t").backlog.delivered == 1 &&
+                           depot_state(depot, "t").in_flight == 0);
+
+    t.paused = true;
+    t.max_backlog = 50;
+    depot_put(depot, NO_LIMITS, &t, 1);
+    depot_until(depot, depot_state(depot, "t").backlog.dropped == 550);
+    t.paused = false;
+    assert_mending_brings(depot, &t, 551, 600);
+}
+
+static void test_dead_subscribers_that_fill_the_quota_shut_out_no_other(void **state)
+{
+    static const char *const names[] = {"a", "b", "c", "alive"};
+    static const char *const types[] = {"ce-type: a", "ce-type: b", "ce-type: c"};
+    static char bytes[32 * 1024];
+    struct slice payload = {bytes, sizeof bytes};
+    struct depot *depot = *state;
+    struct plane_subscriber ts[countof(names)];
+    for (size_t i = 0; i < countof(ts); i++) {
+        scoped(err_fini) struct err err = {0};
+        json_auto_t *spec = json_pack("{s:{s:{s:s}}}", "filter", "attributes", "type", names[i]);
+        ts[i] = (struct plane_subscriber){.name = names[i],
+                                          .filter = ce_filter_new(spec, &err),
+                                          .paused = i < countof(types),
+                                          .target = depot_at(depot, "/t")};
+    }
+    depot_put(depot, (struct plane_topic){.quota_bytes = 1 << 20}, ts, countof(ts));
+    int64_t accepted = 0;
+    while (depot_send(depot, "1", types[accepted % countof(types)], payload) == 202)
+        assert_true(++accepted < 32);
+
+    for (int64_t sent = 1; sent <= 8; sent++) {
+        assert_int_equal(depot_send(depot, "2", "ce-type: alive", payload), 202);
+        depot_until(depot, depot_state(depot, "alive").backlog.delivered == sent);
+    }
+    assert_int_equal(depot_send(depot, "3", types[0], payload), 429);
+    for (size_t i = 0; i < countof(ts); i++) {
+        accepted -= depot_state(depot, names[i]).backlog.waiting;
+        ce_filter_drop(&ts[i].filter);
+    }
+    assert_int_equal(accepted, 0);
+}
+
 static void test_a_full_topic_holds_back_the_one_that_feeds_it(void **state)
 {
     struct depot *depot = *state;
@@ -352,6 +492,10 @@ int main(void)
         depot_test(test_order_is_kept_within_a_key),
         depot_test(test_retry_state_survives_a_restart),
         depot_test(test_overflow_drops_the_oldest_and_warns_first),
+        depot_test(test_a_replay_pushes_out_no_undelivered_event),
+        depot_test(test_a_stuck_key_holds_up_no_other),
+        depot_test(test_overflow_drops_the_oldest_of_a_stuck_key),
+        depot_test(test_dead_subscribers_that_fill_the_quota_shut_out_no_other),
         depot_test(test_a_full_topic_holds_back_the_one_that_feeds_it),
         depot_test(test_sources),
         depot_test(test_a_drain_waits_for_what_is_in_flight),
