@@ -45,7 +45,7 @@ const struct command commands[] = {
                  "knap logs -l app=db -c postgres --tail 20\n",
      .operands = OPERANDS_SERVICE},
     {"console", "Print a link to the web console", command_console,
-     .examples = "knap console\nxdg-open \"$(knap console)\"\n"},
+     .examples = "knap console\nknap console -o json\n"},
     {"apply", "Create or update objects from YAML or JSON", command_apply,
      .examples = "knap apply -f service.yaml\n"
                  "knap apply -R -f manifests/\n"

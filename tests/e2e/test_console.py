@@ -193,11 +193,10 @@ def test_a_thousand_services(browser, own_knap):
     ns = own_knap().namespace()
     ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
     count = 300 if SANITIZED else 1000  # each is more than one page
-
-    def create(number):
-        ns.create(service(f"many-{number}", scaling={"initial-scale": 0}))
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(create, range(count)))
+    for first in range(0, count, 100):
+        ns.cli("apply", "-f", "-", input="\n".join(
+            json.dumps(service(f"many-{number}", scaling={"initial-scale": 0}))
+            for number in range(first, first + 100)))
     browser.open(ns.knap.cli("console").stdout.strip())
     browser.wait(".bar", f"{count:,} Services")
     assert len(browser.texts("tbody tr")) == 50
