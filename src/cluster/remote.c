@@ -261,6 +261,11 @@ struct cluster *cluster_open_remote(uv_loop_t *loop, const struct remote_access 
     return NULL;
 }
 
+bool cluster_is_remote(const struct cluster *cluster)
+{
+    return cluster->ops == &remote_ops;
+}
+
 const char *remote_problem(const struct cluster *cluster)
 {
     const struct remote *remote = remote_of(cluster);

@@ -38,6 +38,8 @@ struct cluster *cluster_open_remote(uv_loop_t *loop, const struct remote_access 
                                     const struct remote_kind *kinds, size_t kind_count,
                                     void (*synced)(void *arg), void *arg, struct err *err);
 
+bool cluster_is_remote(const struct cluster *cluster);
+
 /* Why some kind is not being watched now; NULL if all are. Valid until control returns to the
  * loop. */
 const char *remote_problem(const struct cluster *cluster);

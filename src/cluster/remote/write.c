@@ -1,5 +1,6 @@
 #include "cluster/remote/write.h"
 
+#include "api/admit.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
@@ -60,37 +61,62 @@ static json_t *send_object(struct remote *remote, enum kind_id kind, const char 
     return stored;
 }
 
-static json_t *prepare(struct cluster *cluster, enum kind_id kind, const json_t *object,
-                       bool status)
+/* knap's own account skips its webhooks, so that no write of a cold start waits for them, and
+ * knap can start while they are down. So what they would do is done here. */
+static bool admit_own(struct cluster *cluster, enum kind_id kind, json_t *object, const json_t *old,
+                      const struct cluster_options *options, struct err *err)
 {
-    json_t *copy = json_deep_copy(object);
-    mirror_trim(kind, copy);
-    if (!status)
-        cluster_mutate(cluster, kind, copy);
-    return copy;
+    cluster_mutate(cluster, kind, object);
+    const struct admit_request request = {
+        .kind = kind_get(kind),
+        .object = object,
+        .old = old,
+        .user = options->user,
+        .config = cluster_config(cluster),
+        .field_validation = options->fields == CLUSTER_FIELDS_STRICT ? FIELD_VALIDATION_STRICT
+                                                                     : FIELD_VALIDATION_IGNORE,
+        .warnings = options->warnings,
+    };
+    return (!request.kind->custom && kind != KIND_CONFIG_MAP) || admit(&request, err);
 }
 
 json_t *remote_create(struct cluster *cluster, enum kind_id kind, const json_t *object,
                       const struct cluster_options *options, struct err *err)
 {
-    json_auto_t *next = prepare(cluster, kind, object, false);
+    json_auto_t *next = json_deep_copy(object);
+    mirror_trim(kind, next);
     obj_set(next, "metadata.resourceVersion", NULL);
-    return send_object(remote_of(cluster), kind, "POST", "", next, options, err);
+    return admit_own(cluster, kind, next, NULL, options, err)
+               ? send_object(remote_of(cluster), kind, "POST", "", next, options, err)
+               : NULL;
 }
 
 /* A custom resource takes no update without a version, so that one is given the latest. */
+static json_t *replace_once(struct cluster *cluster, enum kind_id kind, bool status,
+                            const json_t *object, const struct cluster_options *options,
+                            struct err *err)
+{
+    json_auto_t *next = json_deep_copy(object);
+    json_auto_t *old = cluster_get(cluster, kind, obj_namespace(next), obj_name(next));
+    mirror_trim(kind, next);
+    if (old && !*obj_resource_version(next))
+        obj_set_str(next, "metadata.resourceVersion", obj_resource_version(old));
+    if (mirror_version(old) > mirror_version(next)) {
+        err_set(err, ERR_CONFLICT, "%s \"%s\" has changed since it was read", kind_get(kind)->name,
+                obj_name(next));
+        return NULL;
+    }
+    if (!status && !admit_own(cluster, kind, next, old, options, err))
+        return NULL;
+    return send_object(remote_of(cluster), kind, "PUT", status ? "/status" : "", next, options,
+                       err);
+}
+
 static json_t *replace(struct cluster *cluster, enum kind_id kind, bool status,
                        const json_t *object, const struct cluster_options *options, struct err *err)
 {
-    json_auto_t *next = prepare(cluster, kind, object, status);
-    bool conditional = *obj_resource_version(object);
-    for (int tries = conditional ? 1 : UNCONDITIONAL_TRIES;; tries--) {
-        json_auto_t *old =
-            conditional ? NULL : cluster_get(cluster, kind, obj_namespace(next), obj_name(next));
-        if (old)
-            obj_set_str(next, "metadata.resourceVersion", obj_resource_version(old));
-        json_t *stored = send_object(remote_of(cluster), kind, "PUT", status ? "/status" : "", next,
-                                     options, err);
+    for (int tries = *obj_resource_version(object) ? 1 : UNCONDITIONAL_TRIES;; tries--) {
+        json_t *stored = replace_once(cluster, kind, status, object, options, err);
         if (stored || err->code != ERR_CONFLICT || tries == 1)
             return stored;
         err_fini(err);
