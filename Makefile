@@ -50,10 +50,10 @@ format:
 	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
 
 bench: all
-	@scripts/install run test bench
+	@scripts/install run test bench kubectl cluster
 	@$(MAKE) --no-print-directory build/hello.tar
 	@ninja -C build lone_gateway
-	$(ROOT) $(PYTHON) bench/run.py
+	$(ROOT) $(PYTHON) bench/run.py; status=$$?; $(ROOT) $(PYTHON) bench/kube.py && exit $$status
 
 fuzz:
 	@scripts/install build fuzz

@@ -16,6 +16,13 @@ from harness.installed import Installed  # noqa: E402
 from harness.server import Knap  # noqa: E402
 
 LOG_TAIL = 6000
+# Those of a first standalone start's settings that the tests rely on.
+AS_STANDALONE = {
+    "config-network": {"autocreate-cluster-domain-claims": "true"},
+    "config-features": {"multi-container-probing": "enabled",
+                        "kubernetes.podspec-affinity": "enabled",
+                        "kubernetes.podspec-nodeselector": "enabled"},
+}
 running = []
 
 
@@ -67,7 +74,7 @@ def serving(*flags, start=True):
 def knap(pytestconfig):
     """A knap with the test app's image, shared by many tests: leave its settings alone."""
     if pytestconfig.option.kubernetes:
-        installed = Installed(pytestconfig.cluster)
+        installed = Installed(pytestconfig.cluster, AS_STANDALONE)
         running.append(installed)
         yield installed.install()
         installed.check_log()

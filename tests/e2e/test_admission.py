@@ -7,6 +7,8 @@ from harness.api import ApiError
 from harness.images import APP
 from harness.namespace import service
 
+pytestmark = pytest.mark.both_modes
+
 POD = "spec.template.spec"
 CREATOR = "serving.knative.dev/creator"
 
@@ -86,6 +88,7 @@ def test_settings_apply_at_once_and_a_bad_one_is_refused(own_knap):
         ns.create(obj, dryRun="All")
 
 
+@pytest.mark.standalone("it tests knap's own API server")
 def test_kubectl_merges_lists_by_key(ns):
     def containers():
         found = ns.get("deployments", "plain")["spec"]["template"]["spec"]["containers"]
@@ -101,6 +104,7 @@ def test_kubectl_merges_lists_by_key(ns):
     assert containers() == [("c", []), ("a", ["NEW", "KEPT"])]
 
 
+@pytest.mark.standalone("it tests knap's own API server")
 @pytest.mark.parametrize("command", [
     "deployment app --image=app --replicas=0 --port=80 -- serve it",
     "service clusterip app --tcp=80:http --tcp=81:8081 --clusterip=None",

@@ -8,6 +8,8 @@ import pytest
 from harness.host import until
 from harness.namespace import QUICK, condition, service
 
+pytestmark = pytest.mark.both_modes
+
 EXACT = {**QUICK, "target-utilization-percentage": 100}
 HPA = {**QUICK, "class": "hpa.autoscaling.knative.dev"}
 
@@ -167,9 +169,8 @@ SCENARIOS = [
     initial_scale_never_exceeds_max_scale,
     min_scale_holds_only_while_reachable,
     editing_a_sleeping_revision_rescales_it,
-    hpa_follows_cpu,
-    hpa_follows_memory,
-    hpa_names_a_missing_request,
+    *(pytest.param(scenario, marks=pytest.mark.standalone("the test cluster has no metrics server"))
+      for scenario in (hpa_follows_cpu, hpa_follows_memory, hpa_names_a_missing_request)),
 ]
 
 

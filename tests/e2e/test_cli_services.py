@@ -5,11 +5,15 @@ import shutil
 import subprocess
 import threading
 
+import pytest
+
 from harness.host import until
 from harness.images import APP, app_layer, digest, tar
 from harness.namespace import service
 from harness.registry import Registry
 from harness.server import BINARY
+
+pytestmark = pytest.mark.both_modes
 
 
 def test_deploy_update_and_split(ns):
@@ -59,6 +63,7 @@ def test_deploy_names_what_it_waits_for(ns):
     assert result.returncode == 6 and "Create what it names" in result.stderr
 
 
+@pytest.mark.standalone("the kubelet does not report the progress of a pull")
 def test_deploy_shows_a_pull(ns):
     release, layer = threading.Event(), tar({"noise": os.urandom(1000)})
 

@@ -1,5 +1,9 @@
 """The hosts under which a Service answers."""
+import pytest
+
 from harness.host import until
+
+pytestmark = pytest.mark.both_modes
 
 VISIBILITY = "networking.knative.dev/visibility"
 

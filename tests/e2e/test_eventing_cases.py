@@ -5,6 +5,8 @@ from harness.flows import Subscribers, event_headers, ready, send
 from harness.host import until
 from harness.namespace import condition
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def sinks():

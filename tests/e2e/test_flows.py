@@ -9,6 +9,8 @@ from harness.flows import Subscribers, event_headers, manifest, ready, reference
 from harness.host import until
 from harness.namespace import condition
 
+pytestmark = pytest.mark.both_modes
+
 INGRESS = "broker-ingress.knative-eventing.svc.cluster.local"
 
 

@@ -16,6 +16,8 @@ from harness.host import until
 from harness.images import APP
 from harness.namespace import QUICK, condition
 
+pytestmark = pytest.mark.both_modes
+
 
 def head_at_app(ns, name, **kwargs):
     response = ns.request(name, "/request", **kwargs)
@@ -42,16 +44,16 @@ def test_headers_and_hosts(knap, ns):
 
     head = head_at_app(ns, f"http://{host.upper()}:{knap.port}", headers={"X-Mine": "a  b"})
     assert head["Host"] == head["X-Forwarded-Host"] == f"{host.upper()}:{knap.port}"
-    assert head["X-Forwarded-For"] == "127.0.0.1"
+    assert head["X-Forwarded-For"] == knap.caller
     assert head["X-Forwarded-Proto"] == "http"
-    assert head["Forwarded"] == f'for=127.0.0.1;host="{head["Host"]}";proto=http'
+    assert head["Forwarded"] == f'for={knap.caller};host="{head["Host"]}";proto=http'
     assert head["K-Proxy-Request"] == "activator"
     assert "traceparent" not in head
     assert head["X-Mine"] == "a  b"
 
     # curl sends no Accept-Encoding, and here speaks HTTP/2 to an app that does not.
     seen = knap.run("curl", "-sf", "--http2-prior-knowledge", "-H", f"Host: {host}",
-                    f"http://127.0.0.1:{knap.port}/request").stdout
+                    f"http://{knap.address}:{knap.port}/request").stdout
     assert seen.startswith("GET /request HTTP/1.1") and "accept-encoding" not in seen.lower()
 
     internal = {"Knative-Serving-Revision": "other-00001", "Knative-Serving-Namespace": ns.name,
@@ -64,7 +66,7 @@ def test_headers_and_hosts(knap, ns):
         assert "one" in knap.request(local, internal=True).text
         assert refusal(knap.request(local)) == (404, "UnknownHost")
 
-    with socket.create_connection(("127.0.0.1", knap.port), timeout=60) as raw:
+    with socket.create_connection(knap.gateway(), timeout=60) as raw:
         raw.sendall(f"POST / HTTP/1.1\r\nHost: {host}\r\nContent-Length: 1\r\n"
                     "Transfer-Encoding: chunked\r\n\r\n".encode())
         answer = raw.makefile().read()
@@ -159,6 +161,7 @@ def test_an_app_that_closes_idle_connections(knap, ns):
     assert counts == list(range(1, 9))
 
 
+@pytest.mark.standalone("it lists the sockets of knap's own network")
 def test_closed_connections_to_a_pod_keep_no_ports(knap, ns):
     ns.deploy("app", env={"LISTEN_PORT": 8765}, container={"ports": [{"containerPort": 8765}]})
 

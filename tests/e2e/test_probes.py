@@ -22,13 +22,15 @@ def unready_for(ns, name, words):
 
 
 @pytest.mark.parametrize("handler", [
-    HEALTH, {"exec": {"command": ["wget", "-qO-", "http://127.0.0.1:$(PORT)/health"]}}])
+    pytest.param(HEALTH, marks=pytest.mark.both_modes),
+    {"exec": {"command": ["wget", "-qO-", "http://127.0.0.1:$(PORT)/health"]}}])
 def test_a_pass_is_proof_so_the_delay_is_not_waited_out(ns, handler):
     ns.deploy("web", env={"FAIL_FOR_MS": 300},
               container={"readinessProbe": {**handler, "initialDelaySeconds": 3600}})
     assert ns.request("web").status == 200
 
 
+@pytest.mark.both_modes
 def test_a_tcp_probe_waits_out_its_delay(ns):
     began = time.monotonic()
     ns.deploy("web", env={"FAIL_FOR_MS": 1500},
@@ -79,6 +81,7 @@ def test_grpc_probe(ns):
     unready_for(ns, only_pod(ns, "rpc"), "NOT_SERVING")
 
 
+@pytest.mark.both_modes
 def test_every_container_must_be_ready(ns):
     sidecar = app(name="side", env=variables(PORT=9000, START_DELAY_MS=400, TARGET="side"),
                   readinessProbe={"httpGet": {"port": 9000}})

@@ -7,6 +7,8 @@ from harness.namespace import condition, service
 from harness.registry import Registry
 from harness.workloads import deployment
 
+pytestmark = pytest.mark.both_modes
+
 
 def with_deadline(obj, deadline):
     annotations = obj["spec"]["template"]["metadata"]["annotations"]
@@ -33,6 +35,7 @@ def test_a_revision_keeps_its_image_when_the_tag_moves(knap, ns):
         "app", "app", "app-00002", "8080"]
 
 
+@pytest.mark.standalone("`knap image import` fills the store of its own node")
 @pytest.mark.parametrize("registry, reason", [
     ("127.0.0.1:1", "ResolvingDigests"),
     ("dev.local", "ErrImagePull"),
@@ -47,6 +50,7 @@ def test_an_image_that_is_imported_later(knap, ns, registry, reason):
     assert ns.request("app").status == 200
 
 
+@pytest.mark.standalone("the registry is on this process's loopback")
 def test_a_login_and_an_image_that_come_later(ns):
     with Registry("basic") as registry:
         ns.create(service("app", container={"image": f"{registry.host}/late:1"}))
@@ -65,7 +69,8 @@ def test_a_login_and_an_image_that_come_later(ns):
 
 
 @pytest.mark.parametrize("fields, reason, words", [
-    ({"env": {"LISTEN_PORT": 3000}}, "PortMismatch", ["3000", "8080"]),
+    pytest.param({"env": {"LISTEN_PORT": 3000}}, "PortMismatch", ["3000", "8080"],
+                 marks=pytest.mark.standalone("only knap's own node sees a pod's sockets")),
     ({"nodeSelector": {"disk": "tape"}}, "Unschedulable", ["selector"]),
     ({"container": {"resources": {"requests": {"memory": "1Pi"}}}}, "Unschedulable", ["memory"]),
     ({"container": {"command": ["sh", "-c", "echo growing; exec tail /dev/zero"],
@@ -101,6 +106,7 @@ def test_a_crash_stays_readable_at_zero_pods(ns):
     assert "code 7: no 100%s database" in ready["message"]
 
 
+@pytest.mark.standalone("the test cluster has no storage class")
 def test_traffic_stays_when_one_of_three_pods_can_start(ns):
     ns.deploy("app", env={"TARGET": "old"})
     ns.create({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "lock"},

@@ -11,6 +11,8 @@ from harness.namespace import condition
 from harness.sources import Sink, broker_to, source
 from harness.workloads import core, script
 
+pytestmark = pytest.mark.both_modes
+
 EVERY_SECOND = "* * * * * *"
 
 
@@ -32,7 +34,7 @@ def test_ping_through_a_broker(ns, sink, version):
     assert (event["type"], event["source"]) == (
         "dev.knative.sources.ping", f"/apis/v1/namespaces/{ns.name}/pingsources/p")
     assert (event["data"], event["datacontenttype"], event["team"]) == (payload, "image/png", "a")
-    assert "librdkafka" not in Path(f"/proc/{ns.knap.process.pid}/maps").read_text()
+    assert "librdkafka" not in Path(f"/proc/{ns.knap.pid()}/maps").read_text()
 
 
 def test_ping_retries_503_and_not_500(ns, sink):

@@ -16,6 +16,8 @@ import websockets
 from harness import streams
 from harness.host import until
 
+pytestmark = pytest.mark.both_modes
+
 MIB = 1024 * 1024
 
 

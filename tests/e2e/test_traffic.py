@@ -4,8 +4,12 @@ import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness.host import until
 from harness.namespace import QUICK, condition, service
+
+pytestmark = pytest.mark.both_modes
 
 
 def set_traffic(ns, *targets, status="True"):

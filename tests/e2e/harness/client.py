@@ -20,6 +20,8 @@ _namespace_numbers = itertools.count(1)
 class Client:
     """A subclass sets `api`, and `port` and `internal_port` if it has a gateway."""
     address = internal_address = "127.0.0.1"
+    caller = "127.0.0.1"  # where the gateway sees requests come from
+    standalone = True
 
     def __init__(self, folder, kubeconfig):
         self.folder, self.kubeconfig, self.api = Path(folder), kubeconfig, None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .api import Api
 from .client import BINARY, SANITIZER_REPORT, Client
-from .cluster import REGISTRY
+from .cluster import NODE_IP, REGISTRY
 from .host import REPO, until
 from .namespace import condition
 
@@ -22,12 +22,15 @@ class Installed(Client):
     """Has the methods of server.Knap that make sense here. Requests go through the Services."""
     port = internal_port = 80
     tls_port = 443
+    caller, standalone = NODE_IP, False
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, settings=None):
+        """`settings` has more data for ConfigMaps, by their names."""
         super().__init__(cluster.state, cluster.kubeconfig)
         self.cluster, self.api, self.system = cluster, cluster.api, self.namespace(SYSTEM)
         self.import_image = cluster.import_image
         self.new_namespace_name = cluster.new_namespace_name
+        self.settings = {**SETTINGS, **(settings or {})}
         self.record = cluster.state / "installed"
 
     @functools.cached_property
@@ -46,15 +49,15 @@ class Installed(Client):
         printed = self.cli("install", "--image", self.image, "-o", "json", *domain, *FLAGS, *flags)
         objects = json.loads(printed.stdout)["items"]
         for obj in objects:
-            if obj["kind"] == "ConfigMap" and obj["metadata"]["name"] in SETTINGS:
-                obj.setdefault("data", {}).update(SETTINGS[obj["metadata"]["name"]])
+            if obj["kind"] == "ConfigMap" and obj["metadata"]["namespace"] == SYSTEM:
+                obj.setdefault("data", {}).update(self.settings.get(obj["metadata"]["name"], {}))
         return objects
 
     def install(self, *flags):
         """Installs or upgrades, which undoes every change to the ConfigMaps, and waits. It costs
         nothing if this very install is in force."""
         with self.cluster.lock():
-            wanted = json.dumps([self.image, *flags])
+            wanted = json.dumps([self.image, self.settings, *flags])
             if not self.record.exists() or self.record.read_text() != wanted:
                 self.changed()
                 self.apply(self.manifests(*flags))
@@ -113,6 +116,9 @@ class Installed(Client):
     def replicas(self):
         """The pods. Call one with request(..., at=(pod["status"]["podIP"], 8080))."""
         return self.system.list("pods", "app=knap")
+
+    def pid(self):
+        return self.cluster.pid_of(self.replicas()[0])
 
     def log(self):
         """Of all replicas, with that of the run before if one has ended."""

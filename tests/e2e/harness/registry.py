@@ -63,7 +63,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.handle(self)
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
     def answer(self, status, body=b"", headers=None):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()

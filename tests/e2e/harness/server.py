@@ -62,6 +62,9 @@ class Knap(Client):
         self.stop(number)
         return self.start()
 
+    def pid(self):
+        return self.process.pid
+
     def log(self):
         return self.log_path.read_text(errors="replace")
 
