@@ -1,5 +1,6 @@
 """Devices from CDI specs, and claims on folders of the host."""
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -144,3 +145,21 @@ def test_claims_bind_to_volumes_and_leave_their_files(ns, tmp_path):
     ns.delete("pvc", "by-class")
     phase(ns, "pv", "medium", "Released")
     assert (tmp_path / "kept").exists()
+
+
+def test_sleepers_and_a_new_pod_that_get_room_at_once_share_no_card(ns):
+    """Two sleepers each want their own three cards back, and the pod before them takes any."""
+    hooks = {"sleep-hook": "POST /log?text=asleep", "wake-hook": "POST /log?text=awake"}
+    ns.knap.configure("autoscaler", {"least-stay": "0s"})
+    deploy(ns, "cold", cards=1)
+    deploy(ns, "whole", cards=CARDS)
+    for name in ("left", "right"):
+        deploy(ns, name, cards=CARDS // 2, annotations=hooks)
+    with ThreadPoolExecutor() as pool:
+        with ns.hold("whole"):
+            cards = []
+            for name in ("cold", "left", "right"):
+                cards.append(pool.submit(usable, ns, name))
+                ns.wait("rev", f"{name}-00001", "Unknown", reason="Unschedulable")
+        cold, left, _ = (answer.result() for answer in cards)
+    assert cold & left == {CONTROL_MINOR}

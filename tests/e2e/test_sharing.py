@@ -164,6 +164,17 @@ def test_update_needs_no_spare_card(ns, pool, least):
     assert pod_of(ns, "llm").startswith("llm-00002")
 
 
+def test_update_that_hangs_ends_before_held_requests_time_out(ns, pool):
+    deploy(ns, "llm", env={"TARGET": "old"}, timeoutSeconds=10)
+    with ns.hold("llm") as pod:
+        update(ns, "llm", env={"START_DELAY_MS": 600000})
+        await_giving_way(ns, pod)
+        held = pool.submit(ns.request, "llm")
+    assert held.result().text == "Hello old!\n"
+    assert "it was not ready after" in condition(ns.wait("rev", "llm-00002", "False"))["message"]
+    assert pod_of(ns, "llm").startswith("llm-00001")
+
+
 def test_update_takes_the_card_only_once_it_has_its_image(ns):
     deploy(ns, "llm")
     pod = pod_of(ns, "llm")

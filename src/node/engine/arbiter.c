@@ -65,6 +65,8 @@ static struct share_service describe_service(const struct pod *pod)
         .start_ms = wakes ? workload->wake_ms : workload->start_ms,
         .leave_ms = workload->leave_ms,
         .deadline_ms = 1000 * obj_int(plan, "share.deadline", PLAN_USUAL_DEADLINE_S),
+        .deadline_firm = obj_annotation(template, ANNOTATION_PROGRESS_DEADLINE) != NULL,
+        .timeout_ms = pod_grace_ms(pod),
     };
     text_to_i64(obj_label(template, LABEL_CONFIGURATION_GENERATION) ?: "", 0, INT64_MAX,
                 &service.generation);
@@ -173,14 +175,41 @@ static void survey_fini(struct survey *survey)
     free(survey->amounts);
 }
 
+/* It is remembered like a crash, so that its Revision fails now and says why. */
+static void blame(struct pod *pod)
+{
+    int64_t took_ms = (clock_mono_ms() - pod->room.since_ms) / 1000 * 1000;
+    pod_each_container(container, pod) {
+        if (!container_alive(container) || health_ready(container) || container->killed_for)
+            continue;
+        pod->crashing = true;
+        container->killed_for =
+            xasprintf("It was stopped, since it was not ready after %s and requests that wait for "
+                      "its room would have timed out. If it only needs longer, set the "
+                      "annotation " ANNOTATION_PROGRESS_DEADLINE ".",
+                      duration_format(took_ms).text);
+    }
+}
+
 static void carry_out(struct pod *pod, const struct share_holder *holder)
 {
+    if (holder->too_slow)
+        blame(pod);
     if (holder->state != SHARE_LEAVING && holder->verdict != SHARE_STAY)
         nap_give_way(pod, holder->verdict == SHARE_STOP);
     else if (holder->verdict == SHARE_STAY)
         nap_take_back(pod);
     if (holder->verdict == SHARE_STOP && pod_revision(pod))
         pod_hurry(pod);
+}
+
+static void answer(struct pod *pod, const struct share_waiter *waiter)
+{
+    pod->room.admitted = waiter->admitted;
+    if (waiter->admitted)
+        pod_advance(pod);
+    else if (waiter->pointless && pod->room.wants && !obj_get(pod->plan, "share.onTrial"))
+        workload_note_yield(pod); /* its callers have left, or the autoscaler is behind */
 }
 
 void arbiter_run(void *arg)
@@ -207,15 +236,13 @@ void arbiter_run(void *arg)
         delay_start(engine->arbiter_timer, again_ms - engine->arbitrated_ms);
     for (size_t i = 0; i < share->holder_count; i++)
         carry_out(survey.holders[i], &share->holders[i]);
-    for (size_t i = 0; i < share->waiter_count; i++) {
-        struct pod *pod = survey.waiters[i];
-        pod->room.admitted = share->waiters[i].admitted;
-        if (pod->room.admitted)
-            pod_advance(pod);
-        else if (share->waiters[i].pointless && pod->room.wants &&
-                 !obj_get(pod->plan, "share.onTrial"))
-            workload_note_yield(pod); /* its callers have left, or the autoscaler is behind */
-    }
+    /* Sleepers first, since they need the very devices that they had, and the others take any. */
+    for (size_t i = 0; i < share->waiter_count; i++)
+        if (survey.waiters[i]->room.lent)
+            answer(take(survey.waiters[i]), &share->waiters[i]);
+    for (size_t i = 0; i < share->waiter_count; i++)
+        if (survey.waiters[i])
+            answer(survey.waiters[i], &share->waiters[i]);
     list_foreach(pod, &engine->line, struct pod, room.line) {
         scoped(free_drop) char *cause = room_describe_wait(pod);
         pod_set_unscheduled(pod, cause, true);

@@ -56,7 +56,8 @@ bool room_is_free(const struct pod *pod, const json_t *wants)
 bool room_ask(struct pod *pod, json_t *wants)
 {
     struct engine *engine = pod->engine;
-    if (pod->room.admitted || room_is_free(pod, wants)) {
+    bool its_turn = pod->room.admitted || list_empty(&engine->line);
+    if (its_turn && !find_shortage(pod, wants)) {
         room_leave_line(pod);
         return true;
     }

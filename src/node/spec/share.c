@@ -10,6 +10,7 @@ enum {
     PAUSE_MAX_MS = 2000,
     HANDOVER_MS = 2000,    /* for the Route to move to a new revision that has become ready */
     BACKLOG_CHECK_MS = 10, /* no event says that the head of a queue has moved */
+    ABORT_MS = 5000,       /* for a pod that is not ready to be stopped and removed */
 };
 
 enum claim {
@@ -39,6 +40,7 @@ struct round {
     int64_t *coming; /* the same, of what the pods that give way will leave */
     int64_t *lack;   /* of the waiter in hand */
     int *active;     /* for each service, the pods that stay and do not nap */
+    int *starting;   /* and those of them that are not ready yet */
     bool *taken;     /* for each holder, whether a waiter counts on it */
     struct pick *picks;
     size_t pick_count;
@@ -49,6 +51,22 @@ struct round {
 static bool is_active(const struct share_holder *holder)
 {
     return holder->state != SHARE_LEAVING && holder->state != SHARE_NAPPING;
+}
+
+static bool are_kin(const struct share_service *a, const struct share_service *b)
+{
+    return a->family && text_eq(a->family, b->family);
+}
+
+static bool succeeds(const struct share_service *newer, const struct share_service *older)
+{
+    return are_kin(newer, older) && newer->on_trial && newer->generation > older->generation;
+}
+
+static void count_pod(struct round *round, const struct share_holder *holder, int sign)
+{
+    round->active[holder->service] += sign * is_active(holder);
+    round->starting[holder->service] += sign * (holder->state == SHARE_STARTING);
 }
 
 /* The line */
@@ -120,6 +138,32 @@ static int64_t stay_end_ms(const struct round *round, const struct share_holder 
     return MIN(holder->since_ms + stay_ms, due - own->leave_ms);
 }
 
+/* A start cannot be told from a hang, and ending a trial fails a revision. So it goes on until the
+ * last moment that still saves the requests in the line, and longer than such a start usually
+ * takes. Another Service's short timeout does not count, or it would bar every slow starter. */
+static int64_t start_end_ms(const struct round *round, const struct share_holder *holder,
+                            const struct place *first)
+{
+    const struct share *share = round->share;
+    const struct share_service *own = &share->services[holder->service];
+    int64_t end_ms = holder->since_ms + own->deadline_ms;
+    if (own->deadline_firm || !(own->on_trial || own->start_ms))
+        return end_ms;
+    for (const struct place *place = first;
+         place < round->line + share->waiter_count && place->claim == CLAIM_URGENT; place++) {
+        const struct share_service *other = place->service;
+        if (other == own || !other->waiting_since_ms || !other->timeout_ms ||
+            !compete(round, first, place))
+            continue;
+        bool kin = are_kin(own, other);
+        int64_t patience_ms = MAX(other->timeout_ms * 9 / 10, kin ? 0 : share->longest_wait_ms);
+        int64_t last_ms = other->waiting_since_ms + patience_ms - other->start_ms - ABORT_MS;
+        int64_t usual_ms = MAX(own->start_ms, kin ? other->start_ms : 0);
+        end_ms = MIN(end_ms, MAX(last_ms, holder->since_ms + usual_ms * 5 / 4 + HANDOVER_MS));
+    }
+    return end_ms;
+}
+
 static int64_t serving_until_ms(const struct round *round, const struct share_holder *holder,
                                 enum claim claim, int64_t stay_end)
 {
@@ -150,21 +194,24 @@ static int64_t gives_way_ms(const struct round *round, const struct share_holder
     if (place->claim == CLAIM_UNUSED)
         return SHARE_NEVER;
 
-    bool kin = own->family && text_eq(own->family, other->family);
-    bool succeeded = kin && other->on_trial && other->generation > own->generation;
+    bool kin = are_kin(own, other), succeeded = succeeds(other, own);
     if (own->on_trial)
-        return succeeded || holder->state == SHARE_BROKEN ? 0 : holder->since_ms + own->deadline_ms;
-    /* Between the revisions of one Service, min-scale would bar every update. */
+        return succeeded || holder->state == SHARE_BROKEN ? 0 : start_end_ms(round, holder, place);
+    /* Between the revisions of one Service, min-scale would bar every update, and every request to
+     * the one that has no pod. */
+    bool shut_out = other->waiting_since_ms && !round->active[place->waiter->service];
     int active = round->active[holder->service];
-    if (active <= own->floor && !succeeded && !(kin && other->waiting_since_ms))
+    if (active <= own->floor && !succeeded && !(kin && shut_out))
         return SHARE_NEVER;
     if (holder->state == SHARE_BROKEN)
         return 0;
+    if (holder->state == SHARE_SERVING && round->starting[holder->service])
+        return SHARE_NEVER; /* a service keeps a pod that works rather than one that may */
 
     bool has_stay = !succeeded && (active == 1 || place->claim != CLAIM_URGENT);
     int64_t stay_end = has_stay ? stay_end_ms(round, holder, due) : 0;
     if (holder->state == SHARE_STARTING)
-        return has_stay && own->waiting_since_ms ? holder->since_ms + own->deadline_ms : stay_end;
+        return has_stay && own->waiting_since_ms ? start_end_ms(round, holder, place) : stay_end;
     int64_t handover_end = kin && !succeeded && own->proven_ms ? own->proven_ms + HANDOVER_MS : 0;
     return MAX(serving_until_ms(round, holder, place->claim, stay_end), handover_end);
 }
@@ -209,7 +256,7 @@ static bool goes_before(const struct pick *a, const struct pick *b)
 static void count_on(struct round *round, const struct pick *pick, int sign)
 {
     round->taken[pick->holder - round->share->holders] = sign > 0;
-    round->active[pick->holder->service] -= sign * is_active(pick->holder);
+    count_pod(round, pick->holder, -sign);
     each_resource(r, round) round->lack[r] -= sign * released(pick, r);
 }
 
@@ -286,8 +333,14 @@ static int64_t serve(struct round *round, const struct place *place)
         at_ms = MAX(at_ms, round->picks[i].at_ms);
     for (size_t i = 0; i < round->pick_count; i++) {
         const struct pick *pick = &round->picks[i];
-        if (at_ms == round->now_ms || pick->holder->state == SHARE_LEAVING)
-            pick->holder->verdict = pick->naps ? SHARE_NAP : SHARE_STOP;
+        struct share_holder *holder = pick->holder;
+        const struct share_service *own = &round->share->services[holder->service];
+        if (at_ms > round->now_ms && holder->state != SHARE_LEAVING)
+            continue;
+        holder->verdict = pick->naps ? SHARE_NAP : SHARE_STOP;
+        holder->too_slow = holder->state == SHARE_STARTING && own->on_trial &&
+                           !succeeds(place->service, own) &&
+                           at_ms < holder->since_ms + own->deadline_ms;
     }
     each_resource(r, round)
     {
@@ -302,7 +355,7 @@ int64_t share_decide(const struct share *share, int64_t now_ms)
     size_t resources = share->resource_count, holders = share->holder_count;
     scoped(free_drop) int64_t *amounts = xcalloc(3 * resources + 1, sizeof *amounts);
     scoped(free_drop) struct place *line = xcalloc(share->waiter_count + 1, sizeof *line);
-    scoped(free_drop) int *active = xcalloc(share->service_count + 1, sizeof *active);
+    scoped(free_drop) int *counts = xcalloc(2 * share->service_count + 1, sizeof *counts);
     scoped(free_drop) bool *taken = xcalloc(holders + 1, sizeof *taken);
     scoped(free_drop) struct pick *picks = xcalloc(holders + 1, sizeof *picks);
     struct round round = {.share = share,
@@ -311,13 +364,15 @@ int64_t share_decide(const struct share *share, int64_t now_ms)
                           .free = amounts,
                           .coming = amounts + resources,
                           .lack = amounts + 2 * resources,
-                          .active = active,
+                          .active = counts,
+                          .starting = counts + share->service_count,
                           .taken = taken,
                           .picks = picks};
     each_resource(r, &round) round.free[r] = MAX(share->free[r], 0);
     for (size_t i = 0; i < holders; i++) {
         share->holders[i].verdict = SHARE_STAY;
-        active[share->holders[i].service] += is_active(&share->holders[i]);
+        share->holders[i].too_slow = false;
+        count_pod(&round, &share->holders[i], 1);
     }
     form_line(&round);
 

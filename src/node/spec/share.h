@@ -4,7 +4,8 @@
  * Pods that wait stand in one line. A service has one place in it however many requests it has,
  * and its turn serves them all. Pods give way to the line in this order: those that nap or are
  * broken, idle ones, and then busy ones whose stay is over, which are drained. A stay is cut short
- * when someone in the line would otherwise wait too long. */
+ * when someone in the line would otherwise wait too long, and a start that seems to hang when their
+ * requests would otherwise time out. */
 #pragma once
 
 #include "base/macro.h"
@@ -22,6 +23,8 @@ struct share_service {
     int64_t waiting_since_ms; /* the arrival of the oldest request that waits, or 0 */
     /* Spans: how long a pod last took to get ready and to give way, and may take to get ready. */
     int64_t start_ms, leave_ms, deadline_ms;
+    bool deadline_firm; /* its owner chose it, so no start is cut short */
+    int64_t timeout_ms; /* how long its requests can wait, or 0 */
 };
 
 enum share_state { /* in the order in which they give way */
@@ -48,7 +51,9 @@ struct share_holder {
     const int64_t *holds;
     const int64_t *keeps; /* what it would hold in a nap; NULL if it cannot take one */
 
-    enum share_verdict verdict; /* the result */
+    /* The results. */
+    enum share_verdict verdict;
+    bool too_slow; /* it is on trial, and goes because others can wait no longer */
 };
 
 struct share_waiter {

@@ -41,8 +41,8 @@ struct situation {
     struct share_service services[MAX_ITEMS];
     struct share_holder holders[MAX_ITEMS];
     struct share_waiter waiters[MAX_ITEMS];
-    /* A letter for each holder: - stays, N naps, S stops. Then for each waiter: - waits, A is in.
-     */
+    /* A letter for each holder: - stays, N naps, S stops, T stops as too slow. Then for each
+     * waiter: - waits, A is in. */
     const char *outcome;
     int64_t again_in_ms; /* 0: never */
     int64_t free[RESOURCES];
@@ -66,7 +66,7 @@ static void check(struct situation *row)
 
     char outcome[2 * MAX_ITEMS + 2] = {0}, *next = outcome;
     for (size_t i = 0; i < share.holder_count; i++)
-        *next++ = "-NS"[row->holders[i].verdict];
+        *next++ = row->holders[i].too_slow ? 'T' : "-NS"[row->holders[i].verdict];
     *next++ = ' ';
     for (size_t i = 0; i < share.waiter_count; i++)
         *next++ = row->waiters[i].admitted ? 'A' : '-';
@@ -94,6 +94,8 @@ static void test_who_gives_way(void **state)
          {IDLE(1, 9000, CARD), IDLE(2, 9000, CARD)}, {WANTS(0, 0, AMOUNTS(2, 0))}, "-- -"},
         {"only what is above min-scale", {{ASKED(0)}, {.floor = 1}, {ASKED(0)}},
          {IDLE(1, 9000, CARD), IDLE(1, 8000, CARD)}, {WANTS(0, 0, CARD), WANTS(2, 0, CARD)}, "S- --"},
+        {"a pod that starts, not the one that keeps min-scale", {{ASKED(0)}, {.floor = 1}},
+         {IDLE(1, 9000, CARD), IN(SHARE_STARTING, 1, 5, CARD)}, {WANTS(0, 0, CARD)}, "-S -"},
         {"a nap if it frees the card", {{ASKED(0)}},
          {IDLE(1, 9000, AMOUNTS(1, 4), AMOUNTS(0, 4))}, {WANTS(0, 0, AMOUNTS(1, 4))}, "N -", .free = {0, 4}},
         {"a stop if memory is short too", {{ASKED(0)}},
@@ -176,6 +178,40 @@ static void test_updates(void **state)
          {IDLE(1, 9000, CARD)}, {WANTS(0, 99000, CARD)}, "S -"},
         {"two min-scales do not take turns", {{OLD}, {NEW, .proven_ms = AGO(5000)}},
          {IDLE(1, 9000, CARD)}, {WANTS(0, 99000, CARD)}, "- -"},
+        {"min-scale holds against a sibling's second pod", {{OLD, ASKED(5)}, {NEW}},
+         {BUSY(0, 90000, CARD), IDLE(1, 9000, CARD)}, {WANTS(0, 5, CARD)}, "-- -"},
+    };
+    for (size_t i = 0; i < countof(rows); i++)
+        check(&rows[i]);
+}
+
+#define HELD(ms, start) ASKED(ms), .timeout_ms = 300000, .start_ms = (start)
+#define TRIAL NEW, .on_trial = true
+#define LOADING(index, ms) IN(SHARE_STARTING, index, ms, CARD)
+
+static void test_starts_that_hang(void **state)
+{
+    struct situation rows[] = {
+        {"a trial lasts while held requests can wait", {{OLD, HELD(100000, 60000)}, {TRIAL}},
+         {LOADING(1, 100000)}, {WANTS(0, 100000, CARD)}, "- -", 105000},
+        {"and no longer", {{OLD, HELD(205000, 60000)}, {TRIAL}},
+         {LOADING(1, 205000)}, {WANTS(0, 205000, CARD)}, "T -"},
+        {"but longer than the old revision's start", {{OLD, HELD(205000, 200000)}, {TRIAL}},
+         {LOADING(1, 205000)}, {WANTS(0, 205000, CARD)}, "- -", 47000},
+        {"and to a deadline of its owner's", {{OLD, HELD(205000, 60000)}, {TRIAL, .deadline_firm = true}},
+         {LOADING(1, 205000)}, {WANTS(0, 205000, CARD)}, "- -", 395000},
+        {"or to the usual one if no request waits", {{OLD, .timeout_ms = 300000}, {TRIAL}},
+         {LOADING(1, 500000)}, {WANTS(0, 500000, CARD)}, "- -", 100000},
+        {"a ready one gets its Route", {{OLD, HELD(280000, 0)}, {TRIAL}},
+         {IN(SHARE_SERVING, 1, 500, CARD)}, {WANTS(0, 280000, CARD)}, "- -", 1500},
+        {"requests further back count", {{.floor = 1}, {TRIAL}, {HELD(265000, 0)}},
+         {LOADING(1, 400000)}, {WANTS(0, 300000, CARD), WANTS(2, 265000, CARD)}, "T --"},
+        {"a stranger's short timeout does not", {{ASKED(9000), .timeout_ms = 10000}, {TRIAL}},
+         {LOADING(1, 9000)}, {WANTS(0, 9000, CARD)}, "- -", LONGEST_WAIT - 14000},
+        {"a cold start that takes unusually long", {{HELD(265000, 0)}, {HELD(280000, 60000), .deadline_ms = 600000}},
+         {LOADING(1, 280000)}, {WANTS(0, 265000, CARD)}, "S -"},
+        {"unless that is not known", {{HELD(265000, 0)}, {HELD(280000, 0), .deadline_ms = 600000}},
+         {LOADING(1, 280000)}, {WANTS(0, 265000, CARD)}, "- -", 320000},
     };
     for (size_t i = 0; i < countof(rows); i++)
         check(&rows[i]);
@@ -344,11 +380,9 @@ static void test_ten_services_on_one_card(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_who_gives_way),
-        cmocka_unit_test(test_when_it_gives_way),
-        cmocka_unit_test(test_the_line),
-        cmocka_unit_test(test_updates),
-        cmocka_unit_test(test_ten_services_on_one_card),
+        cmocka_unit_test(test_who_gives_way),    cmocka_unit_test(test_when_it_gives_way),
+        cmocka_unit_test(test_the_line),         cmocka_unit_test(test_updates),
+        cmocka_unit_test(test_starts_that_hang), cmocka_unit_test(test_ten_services_on_one_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
