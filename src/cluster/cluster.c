@@ -35,7 +35,7 @@ static bool apply_config_map(void *arg, const struct cluster_item *item)
     return true;
 }
 
-static struct config *read_config(struct cluster *cluster)
+struct config *cluster_read_config(struct cluster *cluster)
 {
     struct config *config = xmalloc(sizeof *config);
     config_init(config);
@@ -53,7 +53,7 @@ void cluster_init(struct cluster *cluster, const struct cluster_ops *ops, uv_loo
     list_init(&cluster->controllers);
     list_init(&cluster->alarms);
     cluster->feed = feed_new(cluster);
-    cluster->config = read_config(cluster);
+    cluster->config = cluster_read_config(cluster);
 }
 
 void cluster_fini(struct cluster *cluster)
@@ -69,7 +69,7 @@ void cluster_publish(struct cluster *cluster, enum kind_id kind, json_t *before,
     if (kind == KIND_CONFIG_MAP && is_setting(obj_namespace(object), obj_name(object)) &&
         !obj_equal(obj_get(before, "data"), obj_get(after, "data"))) {
         feed_post_config(cluster->feed, cluster->config);
-        cluster->config = read_config(cluster);
+        cluster->config = cluster_read_config(cluster);
     }
     feed_post(cluster->feed, kind, before, after);
 }

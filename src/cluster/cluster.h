@@ -31,6 +31,9 @@ int64_t cluster_now_ms(const struct cluster *cluster);
 /* The settings in force, never NULL. Valid until control returns to the loop. */
 const struct config *cluster_config(const struct cluster *cluster);
 
+/* The same, read anew, for another thread. The caller calls config_fini on it, and frees it. */
+struct config *cluster_read_config(struct cluster *cluster);
+
 /* The resourceVersion of the latest write, which is the version of any list made now. */
 uint64_t cluster_version(const struct cluster *cluster);
 

@@ -1,6 +1,7 @@
 #include "cli/kubernetes/table.h"
 
 #include "api/keys.h"
+#include "kube/install/names.h"
 
 const struct part *const kubernetes_parts[] = {
     &binder_part,
@@ -9,6 +10,7 @@ const struct part *const kubernetes_parts[] = {
     /* What the gateway is made with, and so outlives it. */
     &plane_part,
 
+    &webhook_part,
     &gateway_part,
     &pods_part,
     &topics_part,
@@ -37,6 +39,9 @@ static const struct {
     {PART_BOTH, {.kind = KIND_CORE_SERVICE}},
     {PART_BOTH, {.kind = KIND_ENDPOINTS}},
     {PART_BOTH, {.kind = KIND_DEPLOYMENT}},
+    {PART_BOTH, {.kind = KIND_MUTATING_WEBHOOKS, .labels = LABEL_CALLS_WEBHOOK}},
+    {PART_BOTH, {.kind = KIND_VALIDATING_WEBHOOKS, .labels = LABEL_CALLS_WEBHOOK}},
+    {PART_BOTH, {.kind = KIND_CUSTOM_RESOURCE_DEFINITION, .labels = LABEL_CALLS_WEBHOOK}},
 
     /* The gateway reads the first two, and the others are sinks. */
     {PART_BOTH, {.kind = KIND_INGRESS}},

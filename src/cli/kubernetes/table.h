@@ -11,6 +11,8 @@ extern const struct part binder_part, plane_part, topics_part, sources_part;
 
 extern const struct part election_part;
 
+extern const struct part webhook_part;
+
 /* Those of a stage start in this order, and stop in the reverse. */
 extern const struct part *const kubernetes_parts[];
 extern const size_t kubernetes_part_count;
