@@ -2,6 +2,7 @@
 
 #include "api/keys.h"
 #include "api/object.h"
+#include "api/route_policy.h"
 #include "base/text.h"
 
 static bool is_dropped(const char *key, const char *const *dropped)
@@ -57,4 +58,17 @@ bool child_check_owner(struct pass *pass, const struct conditions *set, const ch
     json_auto_t *child = cluster_get(pass->cluster, kind, pass->ns, name);
     return !child || obj_controlled_by(child, set->object) ||
            mark_not_owned(pass, set, type, kind, name, err);
+}
+
+bool child_pass_key(struct pass *pass, const json_t *parent, enum kind_id kind, const char *name,
+                    struct err *err)
+{
+    const char *secret = obj_annotation(parent, ANNOTATION_API_KEY_SECRET);
+    json_auto_t *child = secret ? cluster_get(pass->cluster, kind, pass->ns, name) : NULL;
+    if (!obj_controlled_by(child, parent) ||
+        text_eq(obj_annotation(child, ANNOTATION_API_KEY_SECRET), secret))
+        return true;
+    obj_set_annotation(child, ANNOTATION_API_KEY_SECRET, secret);
+    json_auto_t *stored = cluster_update(pass->cluster, kind, child, NULL, err);
+    return stored != NULL;
 }

@@ -18,3 +18,8 @@ json_t *child_apply(struct pass *pass, const struct conditions *set, const char 
 /* Turns `type` False, and fails, if the owner cannot have this child because another has it. */
 bool child_check_owner(struct pass *pass, const struct conditions *set, const char *type,
                        enum kind_id kind, const char *name, struct err *err);
+
+/* Gives the parent's API key to its child of that kind and name, if it has both. For a parent whose
+ * other changes are held up: a host that it wants closed must not stay open until then. */
+bool child_pass_key(struct pass *pass, const json_t *parent, enum kind_id kind, const char *name,
+                    struct err *err);

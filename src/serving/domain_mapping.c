@@ -2,6 +2,7 @@
  *
  * A ClusterDomainClaim of the host's name says which namespace may use it. */
 #include "api/config.h"
+#include "api/names.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "serving/child.h"
@@ -117,7 +118,8 @@ static bool serve_host(struct pass *pass, const struct conditions *set, json_t *
     /* As with a Route, a bad target leaves the host with the one that it had. */
     scoped(free_drop) char *backend = resolve_reference(pass, set);
     if (!backend)
-        return https_maintain(pass, set, hosts, err);
+        return child_pass_key(pass, mapping, KIND_INGRESS, child_name(pass->name, "").text, err) &&
+               https_maintain(pass, set, hosts, err);
     if (!https_apply(pass, set, hosts, err))
         return false;
 

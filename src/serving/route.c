@@ -100,7 +100,7 @@ static bool publish(struct pass *pass, const struct conditions *set, const json_
     return true;
 }
 
-/* The exception to whole changes: hiding a Route does not wait for its traffic to be mended. */
+/* Like a new API key, hiding a Route does not wait for its traffic to be mended. */
 static bool withdraw_if_hidden(struct pass *pass, const json_t *route, struct err *err)
 {
     if (!text_eq(obj_label(route, LABEL_VISIBILITY), VISIBILITY_CLUSTER_LOCAL))
@@ -139,7 +139,9 @@ static bool assign_traffic(struct pass *pass, const struct conditions *set, stru
 static bool reconcile(struct pass *pass, json_t *route, struct err *err)
 {
     const struct conditions set = {route, dependents, pass->now_ms};
-    bool assigned = withdraw_if_hidden(pass, route, err) && assign_traffic(pass, &set, err);
+    bool assigned = withdraw_if_hidden(pass, route, err) &&
+                    child_pass_key(pass, route, KIND_INGRESS, pass->name, err) &&
+                    assign_traffic(pass, &set, err);
     return routing_state_sync(pass, route, err) && assigned;
 }
 

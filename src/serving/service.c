@@ -127,7 +127,7 @@ static bool reconcile(struct pass *pass, json_t *service, struct err *err)
                               "The name \"%s\" belongs to a different Revision, so traffic stays "
                               "where it is. Give the template another name.",
                               name);
-        return true;
+        return child_pass_key(pass, service, KIND_ROUTE, pass->name, err);
     }
 
     json_auto_t *want_route = desired_route(service);

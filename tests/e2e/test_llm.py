@@ -70,6 +70,34 @@ def test_one_host_serves_the_models_of_its_namespace(knap, ns):
     assert chat("big").status == 200
 
 
+def test_a_key_counts_while_other_changes_are_held_up(knap, ns):
+    host = f"held.{ns.name}.example"
+    named = service("app")
+    named["spec"]["template"]["metadata"]["name"] = "app-first"
+    ns.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"},
+               "stringData": {"alice": "sk-1"}})
+    ns.create(named)
+    ns.create(mapping(host, "app"))
+    ns.wait("domainmappings", host)
+    ns.wait("ksvc", "app")
+
+    ns.patch("domainmappings", host, mapping(host, "absent", api_key_secret="keys"))
+    until(lambda: knap.request(host).status == 401, "the mapping's key to count")
+
+    lost = {"traffic": [{"revisionName": "absent", "percent": 100}]}
+    ns.patch("ksvc", "app", annotated({"metadata": {}, "spec": lost}, api_key_secret="keys"))
+    until(lambda: ns.request("app").status == 401, "the Service's key to count")
+    assert ns.request("app", headers={"X-Api-Key": "sk-1"}).status == 200
+
+    for name, target in ("app-second", "a"), ("app-first", "b"):
+        template = service("app", env={"TARGET": target})["spec"]["template"]
+        template["metadata"]["name"] = name
+        ns.patch("ksvc", "app", {"spec": {"template": template}})
+    ns.wait("ksvc", "app", "False", "RoutesReady", "RevisionNameTaken")
+    ns.patch("ksvc", "app", annotated({"metadata": {}}, api_key_secret="other"))
+    until(lambda: ns.request("app").status == 503, "the other Secret to count")
+
+
 def test_a_cookie_and_a_header_keep_a_client_at_its_pod(ns):
     ns.create(annotated(service("app", scaling={"min-scale": 2}),
                         affinity_cookie="pod", affinity_header="X-User"))
