@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/encode.h"
-#include "gateway/hash.h"
+#include "base/hash.h"
 #include "gateway/queue.h"
 
 #define MARK ".knap-"
@@ -101,12 +101,12 @@ void affinity_untag(struct forward *forward, const struct route *route)
             cut_tag(&forward->fields[i].value, &tag);
 }
 
-struct http_fields affinity_tag(struct forward *forward, const struct route *route,
-                                const struct pod *pod, const struct http_head *request,
-                                struct http_fields response, bool secure)
+struct http_fields affinity_tag(struct forward *forward, const struct route *route, uint32_t pod_id,
+                                const struct http_head *request, struct http_fields response,
+                                bool secure)
 {
     const struct policy *policy = route_policy_of(route);
-    const uint64_t tag = (uint64_t)id_of(route->queue) << 32 | pod->id;
+    const uint64_t tag = (uint64_t)id_of(route->queue) << 32 | pod_id;
     struct buf *tagged = &forward->chain, *cookie = &forward->forwarded;
     forward_reset(forward);
 

@@ -22,7 +22,7 @@ void affinity_choose(struct route *route, const struct http_head *request);
 /* Gives the app its id back without the tag, in the head that `forward` has just made. */
 void affinity_untag(struct forward *forward, const struct route *route);
 
-/* The fields of a response from `pod`, with the tag. They last until `forward` is next used. */
-struct http_fields affinity_tag(struct forward *forward, const struct route *route,
-                                const struct pod *pod, const struct http_head *request,
-                                struct http_fields response, bool secure);
+/* The fields of a response from that pod, with the tag. They last until `forward` is next used. */
+struct http_fields affinity_tag(struct forward *forward, const struct route *route, uint32_t pod_id,
+                                const struct http_head *request, struct http_fields response,
+                                bool secure);

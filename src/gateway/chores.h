@@ -15,6 +15,7 @@ void chores_init(struct chores *chores, uv_loop_t *loop);
 /* Does those that are pending now. */
 void chores_fini(struct chores *chores);
 
-/* queue_remind and queue_pod_rouse, each after its time. */
+/* queue_remind, queue_pod_rouse and queue_owner_rouse, each after its time. */
 void chores_remind(struct chores *chores, struct queue *queue);
 void chores_rouse(struct chores *chores, struct queue *queue, struct pod *pod);
+void chores_rouse_owner(struct chores *chores, struct queue *queue);

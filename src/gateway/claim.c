@@ -140,7 +140,7 @@ struct http_stream *gateway_claim_send(struct gateway_claim *claim, const struct
 
 bool gateway_claim_retry(struct gateway_claim *claim, const struct http_failure *failure)
 {
-    bool again = failure->error == HTTP_ERROR_CONNECT
+    bool again = failure->error == HTTP_ERROR_CONNECT || (claim->passage.away && failure->unseen)
                      ? passage_report_refusal(&claim->passage)
                      : failure->unseen && claim->resends++ < PASSAGE_RESEND_MAX;
     if (again)

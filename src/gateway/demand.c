@@ -6,13 +6,23 @@
 #define peek(field) atomic_load_explicit(&(field), memory_order_acquire)
 #define bump(field, by) atomic_store_explicit(&(field), peek(field) + (by), memory_order_release)
 
-void demand_begin(struct demand *demand, int64_t now_us)
+static void add_open(struct demand *demand, unsigned arrivals, int64_t now_us)
 {
     bump(demand->sequence, 1);
     bump(demand->open, 1);
-    bump(demand->requests, 1);
+    bump(demand->requests, arrivals);
     bump(demand->balance_us, -(uint64_t)now_us);
     bump(demand->sequence, 1);
+}
+
+void demand_begin(struct demand *demand, int64_t now_us)
+{
+    add_open(demand, 1, now_us);
+}
+
+void demand_resume(struct demand *demand, int64_t now_us)
+{
+    add_open(demand, 0, now_us);
 }
 
 void demand_end(struct demand *demand, int64_t now_us)

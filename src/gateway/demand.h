@@ -18,6 +18,8 @@ struct demand {
 };
 
 void demand_begin(struct demand *demand, int64_t now_us);
+/* As demand_begin, for a request that is no new arrival. */
+void demand_resume(struct demand *demand, int64_t now_us);
 void demand_end(struct demand *demand, int64_t now_us);
 
 /* Adds to all of *total but `waiting`. If a request has begun since the caller read the clock,

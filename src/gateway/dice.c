@@ -1,8 +1,8 @@
 /* SplitMix64, seeded by the kernel once per thread. */
 #include "gateway/dice.h"
 
+#include "base/hash.h"
 #include "base/random.h"
-#include "gateway/hash.h"
 
 uint64_t dice_roll(void)
 {

@@ -42,8 +42,8 @@ static void on_progress(uv_async_t *handle)
     struct drain *drain = handle->data;
     if (!drain->done || drain->tallies[drain->stage].left)
         return;
-    if (drain->stage == WORKER_DRAIN_PUBLIC) {
-        begin(drain, WORKER_DRAIN_INTERNAL);
+    if (drain->stage < WORKER_DRAIN_PEERS) {
+        begin(drain, drain->stage + 1);
         return;
     }
     delay_stop(drain->deadline);

@@ -13,6 +13,7 @@ const struct slice field_names[FIELD_ROLE_COUNT] = {
     [FIELD_ORIGINAL_HOST] = SLICE_INIT("K-Original-Host"),
     [FIELD_PROXY_REQUEST] = SLICE_INIT("K-Proxy-Request"),
     [FIELD_DEFAULT_ROUTE] = SLICE_INIT("Knative-Serving-Default-Route"),
+    [FIELD_RELAY] = SLICE_INIT("Knap-Relay"),
 };
 
 /* CGI and its heirs give the app the same variable for an underscore as for a hyphen. */

@@ -170,4 +170,5 @@ void forward_fini(struct forward *forward)
     free(forward->fields);
     buf_fini(&forward->chain);
     buf_fini(&forward->forwarded);
+    buf_fini(&forward->note);
 }

@@ -9,7 +9,7 @@
 struct forward {
     struct http_field *fields;
     size_t count, capacity;
-    struct buf chain, forwarded;
+    struct buf chain, forwarded, note;
 };
 
 /* The result borrows from all of the arguments, and lasts until the next call. */

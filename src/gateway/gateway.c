@@ -8,7 +8,8 @@
  *   passage     a request's place in a queue, and the head that forward makes for the pod
  *   proxy       relays both ways; timeouts and retries
  *
- * A guest's claim has a passage too. */
+ * A guest's claim has a passage too. With several replicas, ownership tells a queue whether its
+ * slots are its own to give, and relay carries a request to the replica whose they are. */
 #include "gateway/gateway.h"
 
 #include "api/config.h"
@@ -17,8 +18,9 @@
 #include "base/log.h"
 #include "cluster/watch.h"
 #include "gateway/drain.h"
-#include "gateway/queue.h"
+#include "gateway/ownership.h"
 #include "gateway/reconciler.h"
+#include "gateway/replicas.h"
 #include "http/pool.h"
 #include "http/server.h"
 
@@ -89,7 +91,8 @@ static bool start_workers(struct gateway *gateway, const struct gateway_options 
 
     gateway->workers = xcalloc(gateway->queues.loops, sizeof *gateway->workers);
     for (unsigned i = 0; i < gateway->queues.loops; i++) {
-        gateway->workers[i] = worker_new(i, options, gateway->groups, gateway->routes, err);
+        gateway->workers[i] =
+            worker_new(i, options, gateway->groups, gateway->routes, &gateway->queues, err);
         if (!gateway->workers[i])
             return false;
         gateway->worker_count++;
@@ -115,6 +118,8 @@ struct gateway *gateway_new(struct cluster *cluster, const struct gateway_option
         .routes = routes_new(),
     };
     log_note("gateway", "started with %u loops", gateway->queues.loops);
+    if (options->peers.tls)
+        queues_share(&gateway->queues);
     gateway->backends = backends_new(cluster, &gateway->queues);
     struct reconciler_options reconciler = {
         .routes = gateway->routes,
@@ -202,4 +207,29 @@ struct gateway_demand gateway_read_demand(struct gateway *gateway, const char *n
 {
     scoped(queue_drop) struct queue *queue = queue_find(&gateway->queues, ns, revision);
     return queue ? queue_read_demand(queue, clock_mono_ns() / 1000) : (struct gateway_demand){0};
+}
+
+void gateway_set_owners(struct gateway *gateway, const struct shard_owner owners[SHARD_COUNT])
+{
+    queues_set_owners(&gateway->queues, owners);
+}
+
+json_t *gateway_read_leftovers(struct gateway *gateway)
+{
+    return queues_read_leftovers(&gateway->queues);
+}
+
+void gateway_set_leftovers(struct gateway *gateway, const json_t *leftovers)
+{
+    queues_set_leftovers(&gateway->queues, leftovers);
+}
+
+json_t *gateway_take_demand(struct gateway *gateway)
+{
+    return queues_take_demand(&gateway->queues);
+}
+
+void gateway_set_leading(struct gateway *gateway, bool leading)
+{
+    reconciler_mute(gateway->reconciler, !leading);
 }

@@ -14,6 +14,8 @@
 struct cluster;
 struct gateway;
 struct gateway_guest;
+struct http_stream;
+struct tls_context;
 
 struct gateway_hooks {
     /* Requests wait and no pod has a free slot. Called on any thread: at once for the first
@@ -29,6 +31,15 @@ struct gateway_listener {
     int fd;        /* listening and non-blocking; the gateway uses its own duplicates */
     bool internal; /* also serves cluster-local hosts */
     bool tls;
+    bool peers; /* for other replicas alone */
+};
+
+/* For a gateway that is one of several; see replicas.h. */
+struct gateway_peers {
+    struct tls_context *tls; /* of the listener and towards owners; NULL for a gateway on its own */
+    /* Takes each request on that listener that is not a relayed one. On the gateway's loops. */
+    void (*accept)(void *arg, struct http_stream *stream, bool end);
+    void *arg;
 };
 
 /* Whose Ingresses it serves. */
@@ -47,6 +58,7 @@ struct gateway_options {
     enum gateway_classes classes;
     struct gateway_hooks hooks;
     const struct gateway_guest *guest; /* may be NULL; copied */
+    struct gateway_peers peers;
 };
 
 /* These three are for the control loop. Hooks may run before gateway_new returns. gateway_drain,

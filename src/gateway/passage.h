@@ -14,6 +14,11 @@ struct passage {
     struct ticket ticket;
     struct served served;
     const struct pod *pod; /* that it was sent to, while it holds that slot */
+
+    struct relay_note
+        note;  /* with `hops`, the route is only a queue, of which it has a reference */
+    bool away; /* it is bound to `owner` and not to a pod, and is not in the queue */
+    union address owner;
 };
 
 /* These three never answer QUEUE_WAIT_AND_REMIND or QUEUE_RECALLED. */
@@ -32,8 +37,8 @@ struct http_stream *passage_send(struct passage *passage, const struct http_head
                                  const union address *peer, bool secure, bool end,
                                  const struct http_events *events, void *arg);
 
-/* Its pod took no connection: keeps other requests off it for a moment. False if no pod is worth
- * another try. */
+/* Its pod or owner took no connection: keeps other requests off it for a moment. False if no pod is
+ * worth another try. */
 bool passage_report_refusal(struct passage *passage);
 
 /* served_end, with what the passage knows added to `outcome`. Before passage_leave. */

@@ -1,9 +1,9 @@
 #include "gateway/pods.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "gateway/dice.h"
-#include "gateway/hash.h"
 
 enum {
     /* With more pods than this, comparing two at random is nearly as good as comparing all. */

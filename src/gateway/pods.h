@@ -24,8 +24,9 @@ struct pod {
 
     /* Guarded by the queue's lock. */
     unsigned refs;
-    bool superseded; /* by a pod of the same name at another address */
-    bool watched;    /* someone waits to hear that it is idle */
+    uint32_t reserved; /* of its load, for requests that other replicas have in flight */
+    bool superseded;   /* by a pod of the same name at another address */
+    bool watched;      /* someone waits to hear that it is idle */
     struct list drain_watchers;
     int64_t first_refusal_ms, last_refusal_ms; /* of the latest run of refused connections */
 
@@ -51,6 +52,11 @@ struct pod_wish {
 
 struct pod *pod_new(const char *name, const union address *address, unsigned loops);
 void pod_unref(struct pod *pod);
+
+static inline uint32_t pod_own_load(const struct pod *pod)
+{
+    return (pod->state & POD_LOAD) - pod->reserved;
+}
 
 static inline size_t pod_set_count(const struct pod_set *set)
 {

@@ -3,12 +3,14 @@
  *
  * It is sent again only if that is safe. The app cannot have seen it, or else it is idempotent and
  * met a kept-alive connection that the app had just closed. The latter goes to the same pod only,
- * since it may be what crashed the app. The start of the body is kept until the app answers. */
+ * since it may be what crashed the app. The start of the body is kept until the app answers.
+ * Where another replica owns the revision, that one stands in the place of the pod. */
 #include "gateway/proxy.h"
 
 #include "base/alloc.h"
 #include "gateway/affinity.h"
 #include "gateway/held_body.h"
+#include "gateway/ownership.h"
 #include "gateway/passage.h"
 #include "gateway/refusal.h"
 
@@ -88,6 +90,8 @@ static void end_with(struct exchange *x, const struct gateway_refusal *refusal)
         http_stream_close(x->client);
     passage_leave(&x->passage, now_us);
     list_remove(&x->deadline.link);
+    if (x->passage.note.hops && --proxy->relayed == 0 && proxy->on_none_relayed)
+        take(proxy->on_none_relayed)(proxy->none_relayed_arg);
 
     forget_body(x);
     if (proxy->spare_count == SPARE_MAX) {
@@ -210,11 +214,20 @@ static void on_app_end(void *arg, struct http_fields trailers)
     note_end(x);
 }
 
+/* A session's tag needs the pod, which only the owner knows, and the route, which it does not. */
 static void send_tagged_head(struct exchange *x, struct http_head head, bool end)
 {
-    head.fields =
-        affinity_tag(&x->passage.proxy->forward, &x->passage.route, x->passage.ticket.pod,
-                     http_stream_head(x->client), head.fields, http_stream_secure(x->client));
+    const struct passage *passage = &x->passage;
+    struct forward *forward = &passage->proxy->forward;
+    uint32_t pod_id = passage->away ? 0 : passage->ticket.pod->id;
+    bool known = !passage->away || relay_read_pod(head.fields, &pod_id);
+    if (known && passage->note.hops) {
+        head.fields = relay_add_pod(forward, head.fields, pod_id);
+    } else if (known) {
+        head.fields = affinity_tag(forward, &passage->route, pod_id, http_stream_head(x->client),
+                                   head.fields, http_stream_secure(x->client));
+        head.fields = relay_strip(forward, head.fields);
+    }
     http_stream_send_head(x->client, &head, end);
 }
 
@@ -224,7 +237,7 @@ static void on_app_head(void *arg, const struct http_head *head, bool end)
     forget_body(x);
     x->tunnel = head->status == 101;
     x->status = head->status >= 200 || x->tunnel ? head->status : 0;
-    if (x->status && affinity_applies(&x->passage.route))
+    if (x->status && (x->passage.note.wants_pod || affinity_applies(&x->passage.route)))
         send_tagged_head(x, *head, end);
     else
         http_stream_send_head(x->client, head, end);
@@ -257,10 +270,28 @@ static bool may_resend(struct exchange *x, const struct http_failure *failure)
     return x->replayable && (failure->unseen || harmless) && x->resends++ < PASSAGE_RESEND_MAX;
 }
 
+/* An owner answers whatever the app does, so this is the loss of the owner or of the way there. */
+static void on_owner_error(struct exchange *x, const struct http_failure *failure)
+{
+    if (!failure->reused)
+        passage_report_refusal(&x->passage);
+    bool idempotent = http_method_idempotent(http_stream_head(x->client)->method);
+    if (x->replayable && (failure->unseen || (idempotent && x->resends++ < PASSAGE_RESEND_MAX))) {
+        http_stream_close(take(x->app));
+        http_stream_pause(x->client);
+        follow(x, passage_reenter(&x->passage));
+    } else {
+        fail(x, 502, "OwnerLost", "The replica of knap that owns %s gave no answer: %s.",
+             backend(x), failure->message);
+    }
+}
+
 static void on_app_error(void *arg, const struct http_failure *failure)
 {
     struct exchange *x = arg;
-    if (may_resend(x, failure)) {
+    if (x->passage.away) {
+        on_owner_error(x, failure);
+    } else if (may_resend(x, failure)) {
         http_stream_close(take(x->app));
         http_stream_pause(x->client);
         x->perhaps_seen |= !failure->unseen;
@@ -300,6 +331,8 @@ static const char *describe_wait(const struct exchange *x)
 {
     if (x->app)
         return "gave no answer";
+    if (queue_is_away(x->passage.route.queue))
+        return "had no owner that this replica of knap could reach";
     return queue_ready_pods(x->passage.route.queue) ? "had no pod with a free slot"
                                                     : "had no ready pod";
 }
@@ -325,13 +358,16 @@ static void fail_for_shutdown(struct exchange *x)
     fail(x, 503, "ShuttingDown", "knap is stopping and can wait no longer for this request.");
 }
 
-void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
-                 const struct route *route, struct buf *body)
+static bool refuse_if_closed(const struct proxy *proxy, struct http_stream *client)
 {
-    if (proxy->closed) {
+    if (proxy->closed)
         refusal_send(client, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
-        return;
-    }
+    return proxy->closed;
+}
+
+static struct exchange *exchange_new(struct proxy *proxy, struct http_stream *client, bool end,
+                                     const struct route *route)
+{
     struct exchange *x = list_first(&proxy->spares, struct exchange, deadline.link);
     if (x) {
         list_remove(&x->deadline.link);
@@ -347,6 +383,25 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         .bodiless = end,
         .request_ended = end,
     };
+    return x;
+}
+
+static void begin(struct exchange *x, int64_t now_us)
+{
+    struct proxy *proxy = x->passage.proxy;
+    enum queue_answer answer = passage_enter(&x->passage, now_us);
+    deadline_add(&proxy->open, &x->deadline);
+    deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->passage.limits));
+    http_stream_watch(x->client, &client_events, x);
+    follow(x, answer);
+}
+
+void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
+                 const struct route *route, struct buf *body)
+{
+    if (refuse_if_closed(proxy, client))
+        return;
+    struct exchange *x = exchange_new(proxy, client, end, route);
     if (body) {
         buf_fini(&x->replay);
         x->replay = *body;
@@ -355,11 +410,21 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
     }
     int64_t now_us = passage_now_us();
     served_begin(&x->passage.served, queue_meter(route->queue), http_stream_head(client), now_us);
-    enum queue_answer answer = passage_enter(&x->passage, now_us);
-    deadline_add(&proxy->open, &x->deadline);
-    deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->passage.limits));
-    http_stream_watch(client, &client_events, x);
-    follow(x, answer);
+    begin(x, now_us);
+}
+
+void proxy_start_relayed(struct proxy *proxy, struct http_stream *client, bool end,
+                         struct queue *queue, struct relay_note note)
+{
+    if (refuse_if_closed(proxy, client)) {
+        queue_unref(queue);
+        return;
+    }
+    struct exchange *x =
+        exchange_new(proxy, client, end, &(struct route){.queue = queue, .wish = note.wish});
+    x->passage.note = note;
+    proxy->relayed++;
+    begin(x, passage_now_us());
 }
 
 void proxy_close(struct proxy *proxy)
@@ -377,6 +442,7 @@ void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, st
     deadlines_init(&proxy->open, loop, on_expired);
     chores_init(&proxy->chores, loop);
     list_init(&proxy->spares);
+    list_init(&proxy->relay.pools);
 }
 
 void proxy_fini(struct proxy *proxy)
@@ -384,5 +450,6 @@ void proxy_fini(struct proxy *proxy)
     list_foreach(x, &proxy->spares, struct exchange, deadline.link)
         destroy(x);
     deadlines_fini(&proxy->open);
+    relay_fini(&proxy->relay);
     forward_fini(&proxy->forward);
 }

@@ -6,6 +6,7 @@
 #include "gateway/deadline.h"
 #include "gateway/forward.h"
 #include "gateway/guest.h"
+#include "gateway/relay.h"
 
 struct proxy {
     struct gateway_loop loop;
@@ -17,6 +18,11 @@ struct proxy {
     struct list spares;
     size_t spare_count;
     bool closed;
+
+    struct relay relay;
+    size_t relayed;                     /* open requests that came from other replicas */
+    void (*on_none_relayed)(void *arg); /* may be set, for one call */
+    void *none_relayed_arg;
 };
 
 void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, struct inbox *inbox,
@@ -27,6 +33,10 @@ void proxy_fini(struct proxy *proxy);
  * no body. `body` is NULL, or the whole of it as a held body, which it may take and leave empty. */
 void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
                  const struct route *route, struct buf *body);
+
+/* The same for a request that another replica has relayed. Takes the reference to `queue`. */
+void proxy_start_relayed(struct proxy *proxy, struct http_stream *client, bool end,
+                         struct queue *queue, struct relay_note note);
 
 /* Carries on with the requests that have arrived in the inbox. */
 void proxy_collect(struct proxy *proxy);

@@ -15,59 +15,18 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "gateway/demand.h"
+#include "gateway/queue_private.h"
 #include "telemetry/meter.h"
 
 enum {
-    CACHE_LINE = 64,
     KEY_SIZE = 63 + 1 + 253 + 1, /* the longest namespace and name */
     REFUSAL_GAP_MS = 1000,       /* a longer pause ends a run of refused connections */
-};
-
-/* One loop's part of a queue. */
-struct lane {
-    _Alignas(CACHE_LINE) struct demand demand;
-    struct pod_set *pods;
-    uint32_t version; /* of `pods` */
-};
-
-struct queue {
-    struct queues *queues;
-    const char *key;
-    char *ns;
-    _Atomic unsigned refs; /* one of them while it has pods */
-
-    struct meter *_Atomic meter;
-    _Atomic bool exists, h2c, unscaled;
-    _Atomic uint32_t concurrency, timeout_s, response_start_s, idle_s;
-
-    /* Written under the lock, read without. */
-    struct lane *_Atomic lanes; /* made by the first request */
-    _Atomic uint32_t version;   /* of `pods` */
-    _Atomic uint32_t waiting;
-    _Atomic uint32_t watched; /* pods */
-
-    pthread_mutex_t lock;
-    struct pod_set *pods;
-    struct list line;
-    int64_t next_notice_us;
-    bool reminder_due;
-    bool recall_due;     /* when the last pod retires */
-    uint64_t request_us; /* the highest that was reported */
 };
 
 struct drain_watcher {
     struct list link;
     void (*drained)(void *);
     void *arg;
-};
-
-/* A held lock, and the hooks to call when it is released. */
-struct hold {
-    struct queue *queue;
-    bool notice, idle;
-    bool cold; /* a first request waits, and no pod is ready */
-    struct list drained;
 };
 
 static uint32_t count_ready(const struct queue *queue)
@@ -83,7 +42,7 @@ static const char *revision_of(const struct queue *queue)
     return queue->key + strlen(queue->ns) + 1;
 }
 
-static void hold_begin(struct hold *hold, struct queue *queue)
+void queue_hold_begin(struct hold *hold, struct queue *queue)
 {
     *hold = (struct hold){.queue = queue};
     list_init(&hold->drained);
@@ -99,7 +58,7 @@ static void end_watch_if_idle(struct hold *hold, struct pod *pod)
     hold->idle = true;
 }
 
-static void hold_end(struct hold *hold)
+void queue_hold_end(struct hold *hold)
 {
     struct queue *queue = hold->queue;
     for (size_t i = 0; queue->watched && i < pod_set_count(queue->pods); i++)
@@ -120,11 +79,6 @@ static void hold_end(struct hold *hold)
     if (hold->cold)
         log_note("gateway", "%s: cold start: a request waits, and no pod is ready", queue->key);
 }
-
-/* Declares `hold`, which has the queue's lock to the end of the scope. */
-#define HOLD(hold, queue)                    \
-    scoped(hold_end) struct hold hold = {0}; \
-    hold_begin(&(hold), queue)
 
 static struct queue *look_up(struct queues *queues, const char *ns, const char *revision, bool make)
 {
@@ -182,6 +136,7 @@ static void queue_free(void *arg)
     pod_set_unref(queue->pods);
     pthread_mutex_destroy(&queue->lock);
     meter_unref(queue->meter);
+    json_decref(queue->leftovers);
     free(queue->ns);
     free(queue);
 }
@@ -211,6 +166,7 @@ void queue_drop(struct queue **queue)
 void queues_fini(struct queues *queues)
 {
     map_clear(&queues->by_name, queue_free);
+    ownership_free(take(queues->ownership));
 }
 
 bool queue_is_shared(struct queue *queue)
@@ -250,9 +206,10 @@ static struct pod *take_slot(const struct queue *queue, const struct pod_set *po
     return pod_take_slot(wished, queue->concurrency) ? wished : NULL;
 }
 
-/* Gives free slots to the head of the line. `mine` (may be NULL) skips the inbox. */
-static void dispatch(struct queue *queue, const struct ticket *mine)
+void queue_dispatch(struct queue *queue, const struct ticket *mine)
 {
+    if (queue->away)
+        return;
     list_foreach(ticket, &queue->line, struct ticket, link) {
         struct pod *pod = take_slot(queue, queue->pods, ticket->wish);
         if (!pod && ticket->wish.kind != POD_WISH_NONE &&
@@ -267,8 +224,7 @@ static void dispatch(struct queue *queue, const struct ticket *mine)
     }
 }
 
-/* With no `reason` the tickets are recalled. */
-static void turn_away(struct queue *queue, const char *reason, const char *message)
+void queue_turn_away(struct queue *queue, const char *reason, const char *message)
 {
     list_foreach(ticket, &queue->line, struct ticket, link) {
         step_out(queue, ticket);
@@ -283,7 +239,7 @@ static void recall_if_due(struct queue *queue)
     if (!queue->recall_due || count_ready(queue))
         return;
     queue->recall_due = false;
-    turn_away(queue, NULL, NULL);
+    queue_turn_away(queue, NULL, NULL);
 }
 
 void queue_recall(struct queue *queue)
@@ -298,7 +254,7 @@ void queue_set_limits(struct queue *queue, struct queue_limits limits)
     HOLD(hold, queue);
     queue->exists = limits.exists;
     if (!limits.exists) { /* The pods that are left keep their protocol and their limit. */
-        turn_away(queue, "BackendMissing", "it was deleted");
+        queue_turn_away(queue, "BackendMissing", "it was deleted");
         return;
     }
     queue->h2c = limits.h2c;
@@ -307,7 +263,7 @@ void queue_set_limits(struct queue *queue, struct queue_limits limits)
     queue->timeout_s = limits.timeout_s;
     queue->response_start_s = limits.response_start_s;
     queue->idle_s = limits.idle_s;
-    dispatch(queue, NULL);
+    ownership_follow(queue);
 }
 
 struct queue_limits queue_limits(const struct queue *queue)
@@ -343,7 +299,7 @@ static void release_watchers(struct hold *hold, struct pod *pod)
 }
 
 /* A loop may still see a forgotten pod in an old set. It stays retired, so it gets nothing. */
-static void forget_if_drained(struct hold *hold, struct pod *pod)
+void queue_forget_if_drained(struct hold *hold, struct pod *pod)
 {
     if ((pod->state & ~POD_RESTING) != POD_RETIRED)
         return;
@@ -356,7 +312,7 @@ static void forget_if_drained(struct hold *hold, struct pod *pod)
 static void retire(struct hold *hold, struct pod *pod)
 {
     bool was_ready = !(atomic_fetch_or(&pod->state, POD_RETIRED) & POD_RETIRED);
-    forget_if_drained(hold, pod);
+    queue_forget_if_drained(hold, pod);
     recall_if_due(hold->queue);
     hold->notice = was_ready && !count_ready(hold->queue);
 }
@@ -381,13 +337,16 @@ void queue_pod_ready(struct queue *queue, const char *name, const union address 
         pod->state &= ~(POD_RETIRED | POD_RESTING);
         pod->last_refusal_ms = 0;
     } else {
-        change_pods(queue, pod_new(name, address, queue->queues->loops), NULL);
+        struct pod *fresh = pod_new(name, address, queue->queues->loops);
+        ownership_reserve(queue, fresh);
+        change_pods(queue, fresh, NULL);
         if (pod) { /* What is in flight at the old address ends there. */
             pod->superseded = true;
+            ownership_reserve(queue, pod);
             retire(&hold, pod);
         }
     }
-    dispatch(queue, NULL);
+    queue_dispatch(queue, NULL);
 }
 
 void queue_pod_retire(struct queue *queue, const char *name, void (*drained)(void *), void *arg)
@@ -401,14 +360,14 @@ void queue_pod_retire(struct queue *queue, const char *name, void (*drained)(voi
     }
     if (pod)
         retire(&hold, pod);
-    dispatch(queue, NULL); /* those that waited for this pod now take any */
+    queue_dispatch(queue, NULL); /* those that waited for this pod now take any */
 }
 
 uint32_t queue_pod_load(struct queue *queue, const char *name)
 {
     HOLD(hold, queue);
     struct pod *pod = pod_set_find(queue->pods, name);
-    return pod ? pod->state & POD_LOAD : 0;
+    return pod ? pod_own_load(pod) : 0;
 }
 
 /* No call is lost. If the last request ends unaware of the watch, hold_end finds the pod idle. */
@@ -436,7 +395,7 @@ void queue_pod_failed(struct queue *queue, const char *reason, const char *messa
 {
     HOLD(hold, queue);
     if (!count_ready(queue))
-        turn_away(queue, reason, message);
+        queue_turn_away(queue, reason, message);
 }
 
 static bool refuses_lately(const struct pod *pod, int64_t now_ms)
@@ -476,7 +435,7 @@ void queue_pod_rouse(struct queue *queue, struct pod *pod)
     HOLD(hold, queue);
     pod->state &= ~POD_RESTING;
     pod_unref(pod);
-    dispatch(queue, NULL);
+    queue_dispatch(queue, NULL);
 }
 
 struct gateway_demand queue_read_demand(struct queue *queue, int64_t now_us)
@@ -536,12 +495,21 @@ static enum queue_answer stand_in_line(struct hold *hold, struct ticket *ticket,
     list_push_back(next, &ticket->link);
     ticket->waiting = true;
     queue->waiting++;
-    dispatch(queue, ticket);
+    queue_dispatch(queue, ticket);
     if (!ticket->waiting)
         return QUEUE_BOUND;
     if (!queue->exists) {
         step_out(queue, ticket);
         return QUEUE_MISSING;
+    }
+    enum queue_answer answer = queue->away ? ownership_answer(queue) : QUEUE_WAIT;
+    if (answer == QUEUE_TURNED_AWAY) {
+        ticket->reason = xstrdup(CUT_OFF_REASON);
+        ticket->message = xstrdup(CUT_OFF_MESSAGE);
+    }
+    if (answer != QUEUE_WAIT) {
+        step_out(queue, ticket);
+        return answer;
     }
 
     ticket->queued = true;
@@ -565,23 +533,6 @@ void queue_remind(struct queue *queue, int64_t now_us)
         notice_now(&hold, now_us);
 }
 
-enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_t now_us)
-{
-    struct lane *lane = lane_of(queue, ticket);
-    demand_begin(&lane->demand, now_us);
-    ticket->arrived_us = now_us;
-    if (!queue->waiting) {
-        ticket->pod = take_slot(queue, lane_pods(queue, lane), ticket->wish);
-        if (ticket->pod)
-            return QUEUE_BOUND;
-    }
-
-    HOLD(hold, queue);
-    if (queue->waiting >= QUEUE_DEPTH)
-        return QUEUE_FULL;
-    return stand_in_line(&hold, ticket, &queue->line, now_us);
-}
-
 static void note_end(struct pod *pod, int64_t now_us)
 {
     atomic_store_explicit(&pod->last_end_us, now_us, memory_order_relaxed);
@@ -602,7 +553,27 @@ static void free_slot(struct hold *hold, struct ticket *ticket, int64_t now_us)
     struct pod *pod = take(ticket->pod);
     note_end(pod, now_us);
     pod->state--;
-    forget_if_drained(hold, pod);
+    queue_forget_if_drained(hold, pod);
+}
+
+enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_t now_us)
+{
+    struct lane *lane = lane_of(queue, ticket);
+    demand_begin(&lane->demand, now_us);
+    ticket->arrived_us = now_us;
+    if (!queue->waiting) {
+        ticket->pod = take_slot(queue, lane_pods(queue, lane), ticket->wish);
+        /* In this order, so that a hand-over which is not seen here sees the slot. */
+        if (ticket->pod && !queue->away)
+            return QUEUE_BOUND;
+    }
+
+    HOLD(hold, queue);
+    if (ticket->pod)
+        free_slot(&hold, ticket, now_us);
+    if (queue->waiting >= QUEUE_DEPTH)
+        return QUEUE_FULL;
+    return stand_in_line(&hold, ticket, &queue->line, now_us);
 }
 
 static int64_t arrival_of(struct list *link)
@@ -625,7 +596,9 @@ static struct list *place_by_arrival(struct list *line, int64_t arrived_us)
 enum queue_answer queue_reenter(struct queue *from, struct queue *to, struct ticket *ticket,
                                 int64_t now_us)
 {
-    if (from != to) {
+    if (!from) {
+        demand_resume(&lane_of(to, ticket)->demand, now_us);
+    } else if (from != to) {
         queue_leave(from, ticket, now_us);
         demand_begin(&lane_of(to, ticket)->demand, now_us);
     }
@@ -655,5 +628,5 @@ void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us)
         free_slot(&hold, ticket, now_us);
     free(take(ticket->reason));
     free(take(ticket->message));
-    dispatch(queue, NULL);
+    queue_dispatch(queue, NULL);
 }

@@ -5,7 +5,10 @@
  * safe on any thread, except that a ticket is used only by the loop that owns its inbox. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/map.h"
+#include "cluster/shard.h"
 #include "gateway/gateway.h"
 #include "gateway/inbox.h"
 #include "gateway/pods.h"
@@ -27,6 +30,7 @@ struct queues {
     void (*on_pool_unused)(struct queues *, unsigned loop, void *pool);
     pthread_mutex_t lock;
     struct map by_name;
+    struct ownership *ownership; /* NULL for a gateway on its own */
 };
 
 /* Frees the queues that remain, whoever refers to them. No request may be open. */
@@ -127,7 +131,8 @@ enum queue_answer queue_enter(struct queue *queue, struct ticket *ticket, int64_
 void queue_leave(struct queue *queue, struct ticket *ticket, int64_t now_us);
 
 /* Gives up the ticket's slot, if it has one, and asks `to` for another, ahead of requests that
- * arrived later. If that is another queue than `from`, the ticket is its own from then on. */
+ * arrived later. If that is another queue than `from`, the ticket is its own from then on.
+ * `from` is NULL for a request that comes back from another replica. */
 enum queue_answer queue_reenter(struct queue *from, struct queue *to, struct ticket *ticket,
                                 int64_t now_us);
 

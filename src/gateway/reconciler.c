@@ -248,3 +248,8 @@ void reconciler_free(struct reconciler *reconciler)
     free(reconciler->internal_ip);
     free(reconciler);
 }
+
+void reconciler_mute(struct reconciler *reconciler, bool muted)
+{
+    controller_mute(reconciler->controller, muted);
+}

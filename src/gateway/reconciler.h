@@ -23,3 +23,6 @@ struct reconciler *reconciler_new(struct cluster *cluster,
 
 /* Takes NULL. Removes the routes, of which there must be no reader left. */
 void reconciler_free(struct reconciler *reconciler);
+
+/* As controller_mute. */
+void reconciler_mute(struct reconciler *reconciler, bool muted);

@@ -6,8 +6,8 @@
 #include "api/keys.h"
 #include "api/names.h"
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "gateway/fields.h"
-#include "gateway/hash.h"
 #include "gateway/policy.h"
 
 enum {

@@ -9,13 +9,14 @@
 #include "gateway/fields.h"
 #include "gateway/front.h"
 #include "gateway/gate.h"
+#include "gateway/refusal.h"
 #include "http/server.h"
 #include "http/tls.h"
 
 struct listener {
     struct worker *worker;
     struct http_server *server;
-    bool internal;
+    enum worker_stage drained_in;
 };
 
 struct stage {
@@ -43,6 +44,8 @@ struct worker {
     struct proxy proxy;
     struct gateway_guest guest;
     void *guest_state;
+    struct queues *queues;
+    struct gateway_peers peers;
     struct stage stages[WORKER_STAGES];
 
     size_t listener_count;
@@ -77,16 +80,36 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     (void)head;
     struct listener *listener = arg;
     struct worker *worker = listener->worker;
-    if (listener->internal && worker->guest.offer &&
-        worker->guest.offer(worker->guest_state, stream, end))
+    bool internal = listener->drained_in == WORKER_DRAIN_INTERNAL;
+    if (internal && worker->guest.offer && worker->guest.offer(worker->guest_state, stream, end))
         return;
     struct route route;
-    if (!front_admit(&worker->front, stream, listener->internal, &route))
+    if (!front_admit(&worker->front, stream, internal, &route))
         return;
     if (route.has_policy)
         gate_start(&worker->gate, stream, end, &route);
     else
         proxy_start(&worker->proxy, stream, end, &route, NULL);
+}
+
+static void on_peer_request(void *arg, struct http_stream *stream, const struct http_head *head,
+                            bool end)
+{
+    struct worker *worker = ((struct listener *)arg)->worker;
+    struct slice revision;
+    struct relay_note note;
+    if (!relay_read_note(head->fields, &revision, &note)) {
+        worker->peers.accept(worker->peers.arg, stream, end);
+    } else if (note.hops > RELAY_HOPS_MAX) {
+        refusal_send(stream, 503, "OwnerUnsettled",
+                     "The replicas of knap do not agree on who owns %.*s; try again.",
+                     SLICE_ARG(revision));
+    } else {
+        scoped(free_drop) char *ns = slice_dup(slice_cut(&revision, '/'));
+        scoped(free_drop) char *name = slice_dup(revision);
+        proxy_start_relayed(&worker->proxy, stream, end, queue_open(worker->queues, ns, name),
+                            note);
+    }
 }
 
 static struct tls_certificate *pick_certificate(void *arg, struct slice name)
@@ -118,14 +141,21 @@ static bool listen_on(struct worker *worker, const struct gateway_listener *spec
         .arg = listener,
         .reason_field = FIELD_NAME_REASON,
     };
-    *listener = (struct listener){.worker = worker, .internal = spec->internal};
+    *listener = (struct listener){.worker = worker,
+                                  .drained_in =
+                                      spec->internal ? WORKER_DRAIN_INTERNAL : WORKER_DRAIN_PUBLIC};
+    if (spec->peers) {
+        listener->drained_in = WORKER_DRAIN_PEERS;
+        options.tls = worker->peers.tls;
+        options.on_request = on_peer_request;
+    }
     listener->server = http_server_new(worker->http, &options, err);
     return listener->server != NULL;
 }
 
 struct worker *worker_new(unsigned number, const struct gateway_options *options,
                           struct http_group *const *groups, const struct routes *routes,
-                          struct err *err)
+                          struct queues *queues, struct err *err)
 {
     struct worker *worker =
         xcalloc(1, sizeof *worker + options->listener_count * sizeof *worker->listeners);
@@ -143,6 +173,9 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     worker->http = http_loop_new(&worker->loop);
     worker->front.routes = routes;
     proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox, routes);
+    worker->queues = queues;
+    worker->peers = options->peers;
+    worker->proxy.relay.tls = options->peers.tls;
     gate_init(&worker->gate, &worker->proxy);
     if (options->guest)
         worker->guest = *options->guest;
@@ -229,6 +262,7 @@ static void count_down(void *arg)
 
 static void cut(struct worker *worker)
 {
+    worker->proxy.on_none_relayed = NULL;
     gate_close(&worker->gate);
     proxy_close(&worker->proxy);
 }
@@ -238,14 +272,19 @@ static void run_stage(void *arg)
     struct stage *stage = arg;
     struct worker *worker = stage->worker;
     enum worker_stage which = stage - worker->stages;
+    if (which == WORKER_DRAIN_PEERS && worker->proxy.relayed) {
+        worker->proxy.on_none_relayed = run_stage;
+        worker->proxy.none_relayed_arg = stage;
+        return;
+    }
     if (which == WORKER_CUT)
         cut(worker);
     if (which == WORKER_DRAIN_INTERNAL && worker->guest.drain) {
         stage->pending++;
         worker->guest.drain(worker->guest_state, count_down, stage);
     }
-    for (size_t i = 0; which != WORKER_CUT && i < worker->listener_count; i++) {
-        if (worker->listeners[i].internal == (which == WORKER_DRAIN_INTERNAL)) {
+    for (size_t i = 0; i < worker->listener_count; i++) {
+        if (worker->listeners[i].drained_in == which) {
             stage->pending++;
             http_server_drain(worker->listeners[i].server, count_down, stage);
         }

@@ -5,13 +5,14 @@
 #include "gateway/gateway.h"
 
 struct http_group;
+struct queues;
 struct routes;
 
-/* `groups` has one for each listener. They and `routes` must outlive the worker. Nothing is
- * accepted before worker_start. */
+/* `groups` has one for each listener. They, `routes` and `queues` must outlive the worker. Nothing
+ * is accepted before worker_start. */
 struct worker *worker_new(unsigned number, const struct gateway_options *options,
                           struct http_group *const *groups, const struct routes *routes,
-                          struct err *err);
+                          struct queues *queues, struct err *err);
 bool worker_start(struct worker *worker, struct err *err);
 
 /* Safe on any thread. Runs `run` between two of the loop's callbacks. */
@@ -22,7 +23,8 @@ void worker_trust(struct worker *worker, const char *proxies);
 
 enum worker_stage {
     WORKER_DRAIN_PUBLIC,   /* done when the public listeners have no connection left */
-    WORKER_DRAIN_INTERNAL, /* the same for the others */
+    WORKER_DRAIN_INTERNAL, /* the same for the internal ones */
+    WORKER_DRAIN_PEERS,    /* and for the replicas' own, which stays open while they relay to it */
     WORKER_CUT,            /* ends the requests that are still open */
     WORKER_STAGES,
 };

@@ -196,9 +196,8 @@ struct tls_context *tls_client_new(const struct tls_client_options *options, str
 
 static pthread_mutex_t shared_key_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static unsigned give_key(SSL *ssl, const char *identity, uint8_t *key, unsigned room)
+static unsigned give_key(SSL *ssl, uint8_t *key, unsigned room)
 {
-    (void)identity;
     const struct tls_context *context = SSL_get_app_data(ssl);
     pthread_mutex_lock(&shared_key_lock);
     unsigned size = context->has_key && room >= sizeof context->key ? sizeof context->key : 0;
@@ -210,8 +209,16 @@ static unsigned give_key(SSL *ssl, const char *identity, uint8_t *key, unsigned 
 static unsigned offer_key(SSL *ssl, const char *hint, char *identity, unsigned identity_room,
                           uint8_t *key, unsigned room)
 {
+    (void)hint;
     snprintf(identity, identity_room, "knap");
-    return give_key(ssl, hint, key, room);
+    return give_key(ssl, key, room);
+}
+
+static unsigned expect_key(SSL *ssl, const char *identity, uint8_t *key, unsigned room)
+{
+    (void)identity;
+    SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL); /* or OpenSSL would want a certificate too */
+    return give_key(ssl, key, room);
 }
 
 /* The server has no certificate and the client trusts none, which leaves only the key. */
@@ -227,8 +234,7 @@ struct tls_context *tls_shared_key_new(struct err *err)
         return NULL;
     }
     SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_session_id_context(ssl, (const uint8_t *)"knap", strlen("knap"));
-    SSL_CTX_set_psk_server_callback(ssl, give_key);
+    SSL_CTX_set_psk_server_callback(ssl, expect_key);
     SSL_CTX_set_psk_client_callback(ssl, offer_key);
     SSL_CTX_set_alpn_select_cb(ssl, choose_protocol, NULL);
     return take(context);

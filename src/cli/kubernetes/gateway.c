@@ -5,6 +5,7 @@
 #include "cli/observer.h"
 #include "cli/standalone/metrics.h"
 #include "eventing/plane/plane.h"
+#include "kube/peers/peers.h"
 
 enum {
     /* How long kube-proxy and load balancers may still send connections to a pod that is going. */
@@ -38,10 +39,12 @@ static void stop_telemetry(struct kubernetes *k, void *state)
 const struct part telemetry_part = {
     .stage = PART_REPLICA, .start = start_telemetry, .stop = stop_telemetry};
 
-static void on_waiting(void *k, const char *ns, const char *revision, uint32_t pods)
+static void on_waiting(void *arg, const char *ns, const char *revision, uint32_t pods)
 {
+    struct kubernetes *k = arg;
     (void)pods;
     kubernetes_poke(k, ns, revision);
+    peers_hurry(k->peers);
 }
 
 void kubernetes_preset_gateway(struct kubernetes *k)
@@ -69,6 +72,7 @@ static void *start_gateway(struct kubernetes *k, struct err *err)
     const struct gateway_listener listeners[] = {
         {.fd = k->options->public.fd},
         {.fd = k->options->internal.fd, .internal = true},
+        {.fd = k->options->peers.fd, .peers = true},
         {.fd = k->options->tls.fd, .tls = true}, /* last, since it may be off */
     };
     struct gateway_options options = k->gateway_options;

@@ -3,6 +3,7 @@
 #include "cli/kubernetes/table.h"
 #include "image/image.h"
 #include "kube/operator/workload.h"
+#include "kube/peers/peers.h"
 #include "kube/pods/give_way.h"
 #include "kube/pods/shrink.h"
 
@@ -34,7 +35,8 @@ static void on_pod_failed(void *arg, const char *ns, const char *revision, const
 static uint32_t read_pod_load(void *arg, const char *ns, const char *revision, const char *pod)
 {
     const struct kubernetes *k = arg;
-    return gateway_pod_load(k->gateway, ns, revision, pod);
+    return gateway_pod_load(k->gateway, ns, revision, pod) +
+           peers_pod_load(k->peers, ns, revision, pod);
 }
 
 static bool drain_pods(void *arg, const json_t *deployment, int32_t *replicas, struct err *err)
@@ -47,10 +49,11 @@ static struct autoscale_demand read_demand(void *arg, const char *ns, const char
 {
     const struct kubernetes *k = arg;
     struct gateway_demand seen = gateway_read_demand(k->gateway, ns, revision);
-    return (struct autoscale_demand){.requests = seen.requests,
-                                     .request_us = seen.request_us,
-                                     .open = seen.open,
-                                     .waiting = seen.waiting};
+    struct ledger_demand others = peers_demand(k->peers, ns, revision);
+    return (struct autoscale_demand){.requests = seen.requests + others.requests,
+                                     .request_us = seen.request_us + others.request_us,
+                                     .open = seen.open + others.open,
+                                     .waiting = seen.waiting + others.waiting};
 }
 
 void kubernetes_preset_serving(struct kubernetes *k)

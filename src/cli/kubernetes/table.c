@@ -8,6 +8,7 @@ const struct part *const kubernetes_parts[] = {
     &telemetry_part,
 
     /* What the gateway is made with, and so outlives it. */
+    &peers_part,
     &plane_part,
 
     &webhook_part,
@@ -93,12 +94,3 @@ size_t kubernetes_kinds(const struct kubernetes_options *options,
             kinds[count++] = mirrored[i].kind;
     return count;
 }
-
-static void *start_election(struct kubernetes *k, struct err *err)
-{
-    (void)err;
-    kubernetes_lead(k, true);
-    return k;
-}
-
-const struct part election_part = {.stage = PART_REPLICA, .start = start_election};

@@ -31,5 +31,7 @@ struct ledger_demand ledger_read(struct ledger *ledger, const char *revision, in
 uint32_t ledger_pod_load(const struct ledger *ledger, const char *revision, const char *pod,
                          int64_t now_ms);
 
+bool ledger_has_since(const struct ledger *ledger, const char *replica, int64_t since_ms);
+
 void ledger_forget_revision(struct ledger *ledger, const char *revision);
 void ledger_forget_replica(struct ledger *ledger, const char *replica);

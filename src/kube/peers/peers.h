@@ -38,7 +38,7 @@ bool peers_start(struct peers *peers, const struct remote_access *access,
                  const struct peers_hooks *hooks, struct err *err);
 /* Gives up the lead, whose work must have stopped, and its revisions if another replica stays. */
 void peers_yield(struct peers *peers);
-/* Tells the others that nothing is left in flight here, and calls `done` within seconds. */
+/* Once nothing is in flight: tells the others that it is gone, and calls `done` within seconds. */
 void peers_leave(struct peers *peers, void (*done)(void *arg), void *arg);
 /* No hook runs afterwards. */
 void peers_stop(struct peers *peers);
@@ -56,12 +56,13 @@ struct tls_context *peers_tls(const struct peers *peers);
 /* Takes a request that came to the listener. */
 void peers_accept(struct peers *peers, struct http_stream *stream, bool end);
 
-/* The other replicas, as [{"name", "address", "leading", "reachable"}]. */
+/* The other replicas, as [{"name", "address", "leading", "reachable", "staying"}]. */
 json_t *peers_list(struct peers *peers);
 
 /* Requests wait here: tell the leader now. Does not block. */
 void peers_hurry(struct peers *peers);
 
-/* On the leader: what the other replicas have seen of a revision, and have in flight at a pod. */
+/* On the leader: what the other replicas have seen of a revision, and have in flight at a pod. One
+ * that has not reported lately counts as a request at every pod. */
 struct ledger_demand peers_demand(struct peers *peers, const char *ns, const char *revision);
 uint32_t peers_pod_load(struct peers *peers, const char *ns, const char *revision, const char *pod);
