@@ -34,7 +34,7 @@ struct rule {
 /* Besides those on Knative's kinds. */
 static const struct rule cluster_rules[] = {
     {BOTH, READ, "", "namespaces nodes pods configmaps secrets serviceaccounts"},
-    {BOTH, "create update patch", "", "events"},
+    {BOTH, "get create update patch", "", "events"},
     {BOTH, WRITE, "", "services endpoints"},
     {BOTH, WRITE, "discovery.k8s.io", "endpointslices"},
     {BOTH, WRITE, "apps", "deployments"},

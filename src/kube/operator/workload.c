@@ -4,11 +4,12 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/text.h"
+#include "kube/install/names.h"
 
 #define REPLICAS "spec.high-availability.replicas"
 #define KOURIER "spec.ingress.kourier."
 
-bool workload_size(json_t *deployment, const json_t *resource, struct err *err)
+bool workload_size(json_t *workload, const json_t *resource, struct err *err)
 {
     json_t *replicas = obj_get(resource, REPLICAS);
     if (!replicas)
@@ -16,7 +17,7 @@ bool workload_size(json_t *deployment, const json_t *resource, struct err *err)
     /* With none, nobody would be left to raise it again. */
     if (json_integer_value(replicas) < 1 || json_integer_value(replicas) > INT32_MAX)
         return err_set(err, ERR_INVALID, REPLICAS " must be a whole number, and at least 1");
-    obj_set(deployment, "spec.replicas", json_deep_copy(replicas));
+    obj_set(workload, "spec.replicas", json_deep_copy(replicas));
     return true;
 }
 
@@ -51,8 +52,8 @@ static const struct target {
     const char *name;
     bool (*edit)(json_t *object, const json_t *resource, struct err *err);
 } targets[] = {
-    {KIND_DEPLOYMENT, "knap", workload_size},
-    {KIND_CORE_SERVICE, "knap-gateway", workload_expose},
+    {KIND_STATEFUL_SET, INSTALL_NAME, workload_size},
+    {KIND_CORE_SERVICE, INSTALL_GATEWAY_SERVICE, workload_expose},
 };
 
 static bool apply(struct pass *pass, const struct target *target, const json_t *resource,
