@@ -101,6 +101,9 @@ static void schedule(struct pod *pod)
     if (refusal || !may_run(pod, requests, &err)) {
         room_leave_line(pod);
         pod_set_unscheduled(pod, refusal ?: err.message, err.code == ERR_UNAVAILABLE);
+    } else if (pod->workload->given_up && !room_is_free(pod, requests)) {
+        /* In line it would end others' naps, and its wait would hide why the revision failed. */
+        workload_note_yield(pod);
     } else if ((room_is_free(pod, requests) || prefetch_advance(pod)) && room_ask(pod, requests)) {
         prefetch_stop(pod);
         room_take(pod, requests);
