@@ -21,8 +21,9 @@ struct admit_request {
     const char *user;  /* for the creator and lastModifier annotations; NULL leaves them alone */
     const struct config *config;
     enum field_validation field_validation;
-    bool status;      /* a write to the status subresource: only the schema applies */
-    json_t *warnings; /* an array that gains strings, or NULL */
+    bool status;        /* a write to the status subresource: only the schema applies */
+    json_t *warnings;   /* an array that gains strings, or NULL */
+    bool on_kubernetes; /* some warnings hold in one mode only */
 };
 
 /* How the message about unknown fields starts. */

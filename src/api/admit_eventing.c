@@ -43,9 +43,10 @@ void broker_validate(struct admission *a)
     const char *class_name = obj_annotation(a->object, ANNOTATION_BROKER_CLASS);
     if (a->old && !text_eq(class_name, obj_annotation(a->old, ANNOTATION_BROKER_CLASS)))
         refuse(&annotations, ANNOTATION_BROKER_CLASS, "annotation value is immutable");
-    if (!text_eq(class_name, BROKER_CLASS_DEFAULT))
+    bool in_kafka = a->request->on_kubernetes && text_eq(class_name, BROKER_CLASS_KAFKA);
+    if (!in_kafka && !text_eq(class_name, BROKER_CLASS_DEFAULT))
         caution(a,
-                "the Broker class %s has no effect: knap keeps the events of every Broker in its "
+                "the Broker class %s has no effect: knap keeps the events of this Broker in its "
                 "own log",
                 class_name);
     check_kreference(&a->root, "spec.config");

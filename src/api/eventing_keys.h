@@ -25,4 +25,5 @@
 #define ANNOTATION_FAILED PREFIX_KNAP "failed"
 #define ANNOTATION_DROPPED PREFIX_KNAP "dropped"
 
+#define BROKER_CLASS_KAFKA "Kafka"
 #define BROKER_CLASS_DEFAULT "MTChannelBasedBroker"

@@ -25,18 +25,11 @@ struct apiserver {
     struct passes passes;
 };
 
-static struct slice token_of(const struct api_request *request)
-{
-    struct slice rest = http_fields_get(request->head->fields, SLICE("Authorization"));
-    bool bearer = rest.len && slice_eq_nocase(slice_cut(&rest, ' '), SLICE("Bearer"));
-    return bearer ? slice_trim(rest) : SLICE("");
-}
-
 static bool authenticate(const struct apiserver *server, struct api_request *request,
                          struct err *err)
 {
     struct cluster *cluster = server->options.cluster;
-    struct slice token = token_of(request);
+    struct slice token = api_bearer_token(request);
     const struct console_pass *pass =
         passes_find_token(&server->passes, token, cluster_now_ms(cluster));
     if (pass)
@@ -134,7 +127,7 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     else if (request->by_pass)
         router_dispatch_pass(request);
     else if (text_eq(request->path, "/knap/v1/console-links"))
-        links_issue(&server->passes, request, token_of(request));
+        links_issue(&server->passes, request, api_bearer_token(request));
     else if (text_eq(request->path, "/knap/v1/token"))
         rotate_token(server, request);
     else

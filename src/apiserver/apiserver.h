@@ -7,6 +7,7 @@
 #include "base/command.h"
 #include "base/slice.h"
 
+struct access;
 struct api_request;
 struct apiserver;
 struct cluster;
@@ -60,6 +61,8 @@ struct apiserver_options {
     bool (*publish_kubeconfig)(void *arg, struct slice text, struct err *err);
     const struct apiserver_extension *extensions; /* kept; ends with a row of zeros */
     void *arg;                                    /* for those three */
+    /* Optional: decides in place of the cluster's own roles. Gets `arg` too. */
+    bool (*check)(void *arg, const json_t *user, const struct access *access, struct err *err);
     /* Finds a file of the console's page. */
     bool (*find_page)(const char *name, const char **type, struct slice *bytes);
     int fd;                /* listening; the server uses its own duplicate */

@@ -77,10 +77,24 @@ bool api_method_is(const struct api_request *request, const char *method)
     return slice_eq(request->head->method, slice_of(method));
 }
 
+struct slice api_bearer_token(const struct api_request *request)
+{
+    struct slice rest = http_fields_get(request->head->fields, SLICE("Authorization"));
+    bool bearer = rest.len && slice_eq_nocase(slice_cut(&rest, ' '), SLICE("Bearer"));
+    return bearer ? slice_trim(rest) : SLICE("");
+}
+
+bool api_check(const struct api_request *request, const struct access *access, struct err *err)
+{
+    const struct apiserver_options *options = request->options;
+    return options->check ? options->check(options->arg, request->identity, access, err)
+                          : rbac_check(options->cluster, request->identity, access, err);
+}
+
 bool api_authorize(struct api_request *request, const struct access *access)
 {
     scoped(err_fini) struct err err = {0};
-    if (rbac_check(request->options->cluster, request->identity, access, &err))
+    if (api_check(request, access, &err))
         return true;
     api_fail(request, &err);
     return false;

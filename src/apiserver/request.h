@@ -53,7 +53,11 @@ void api_close(struct api_request *request);
 
 bool api_method_is(const struct api_request *request, const char *method);
 
-/* Whether the user may do this. If not, it answers the request. */
+/* Empty if there is none. */
+struct slice api_bearer_token(const struct api_request *request);
+
+/* Whether the user may do this. If not, the second answers the request. */
+bool api_check(const struct api_request *request, const struct access *access, struct err *err);
 bool api_authorize(struct api_request *request, const struct access *access);
 
 /* A query parameter, or NULL. */

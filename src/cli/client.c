@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "image/fetch.h"
+#include "kube/api/reviewer.h"
 
 enum {
     CONNECT_TIMEOUT_S = 15,
@@ -151,6 +152,7 @@ struct client_stream *client_stream_new(struct client *client, const struct clie
     set_body(stream, request);
     libcurl_add_header(&stream->headers, "Accept", request->accept ?: "application/json");
     libcurl_add_header(&stream->headers, "Authorization", client->config.authorization);
+    libcurl_add_header(&stream->headers, REVIEWER_TOKEN_HEADER, request->token);
     libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, stream->headers);
     libcurl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     libcurl.easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");

@@ -38,6 +38,7 @@ struct client_request {
     const char *path;         /* with its query, escaped */
     const char *accept;       /* NULL is JSON */
     const char *content_type; /* NULL is JSON */
+    const char *token;        /* for a replica behind the API server's proxy, or NULL */
     const json_t *body;
     FILE *upload; /* streamed as the body */
     bool endless; /* the answer may pause for any time */

@@ -12,7 +12,7 @@
 #define SUBSCRIBER "trigger", "subscription"
 
 static const char *const for_all[] = {"broker",     "channel", "namespace", "output",
-                                      "kubeconfig", "context", NULL};
+                                      "kubeconfig", "context", "account",   NULL};
 
 static const struct verb {
     const char *name;
@@ -32,6 +32,7 @@ static const struct verb {
 
 static void events_fini(struct events *events)
 {
+    replicas_fini(&events->replicas);
     client_fini(&events->client);
     free(events->extensions.items);
 }
@@ -98,7 +99,9 @@ static bool run(struct events *events, const struct verb *verb, const struct cli
         return exit_usage(err, "--broker and --trigger do not go with --channel or --subscription");
     return parse_moment("since", events->since, &events->since_ms, err) &&
            parse_moment("until", events->until, &events->until_ms, err) &&
-           client_init(&events->client, common, err) && verb->run(events, err);
+           client_init(&events->client, common, err) &&
+           replicas_find(&events->replicas, &events->client, events->account, err) &&
+           verb->run(events, err);
 }
 
 bool command_events(int argc, char **argv, struct err *err)
@@ -127,6 +130,7 @@ bool command_events(int argc, char **argv, struct err *err)
         {"content-type", 0, "TYPE", "For send: the payload's type, if not what it looks like",
          .text = &e.content_type},
         {"filename", 'f', "FILE", "For send: an event or a batch in JSON, or -", .text = &e.file},
+        REPLICAS_ACCOUNT_FLAG(e.account),
         CLIENT_FLAGS(common, "json, one object per line"),
     };
     const struct usage usage = {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "base/buf.h"
-#include "cli/client.h"
 #include "cli/flags.h"
+#include "cli/replicas.h"
 
 struct events {
     struct client client;
+    struct replicas replicas;
+    const char *account;
     bool json;
 
     /* Which log, and whose part of it. */

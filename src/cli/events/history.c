@@ -1,5 +1,6 @@
 /* The verbs of `knap events` that work on what a log holds. */
 #include <inttypes.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -9,7 +10,8 @@
 #include "cli/exit.h"
 
 enum {
-    DEFAULT_TAIL = 10
+    DEFAULT_TAIL = 10,
+    POLL_MS = 500,
 };
 
 /* One pass over the logs. */
@@ -47,10 +49,10 @@ static struct buf query_path(const struct events *events, const json_t *topic, c
     return path;
 }
 
-static void show_page(struct listing *listing, const json_t *topic, const json_t *page)
+static void show_items(struct listing *listing, const json_t *topic, const json_t *items)
 {
     json_auto_t *rows = json_array();
-    obj_each(item, obj_get(page, "items")) {
+    obj_each(item, items) {
         if (listing->events->json) {
             show_json(topic, item);
         } else {
@@ -63,24 +65,67 @@ static void show_page(struct listing *listing, const json_t *topic, const json_t
     output_rows(&listing->table, rows);
 }
 
+static int64_t stored_ms(const json_t *item)
+{
+    int64_t wall_ms = 0;
+    time_parse(obj_str(item, "stored"), &wall_ms);
+    return wall_ms;
+}
+
+/* Where a listing stands in one replica's log. */
+struct cursor {
+    int64_t from; /* negative before the first page */
+    bool ended;
+};
+
+/* Adds the next page to `items`. Only a single log can be waited for. */
+static bool read_page(const struct listing *listing, const json_t *topic, size_t replica,
+                      struct cursor *cursor, json_t *items, struct err *err)
+{
+    const struct replicas *replicas = &listing->events->replicas;
+    scoped(buf_fini) struct buf path = query_path(listing->events, topic, "");
+    bool first = cursor->from < 0;
+    add_number(&path, first ? "last" : "from", first ? listing->last : cursor->from);
+    client_add_query(&path, "wait", cursor->ended && replicas->count == 1 ? "true" : NULL);
+    json_auto_t *page = replicas_call(
+        replicas, replica, (struct client_request){.path = path.data, .endless = true}, err);
+    obj_each(item, obj_get(page, "items")) {
+        obj_set_str(item, "replica", replicas_name(replicas, replica));
+        size_t at = json_array_size(items);
+        while (replica && at && stored_ms(json_array_get(items, at - 1)) > stored_ms(item))
+            at--;
+        json_array_insert(items, at, item);
+    }
+    *cursor = (struct cursor){obj_int(page, "next", 0), !obj_bool(page, "more", false)};
+    return page;
+}
+
+/* In rounds of a page from each replica, which are merged by time. */
 static bool list_topic(struct listing *listing, const json_t *topic, struct err *err)
 {
-    int64_t from = -1;
-    for (bool more = true; more || listing->follow;) {
-        scoped(buf_fini) struct buf path = query_path(listing->events, topic, "");
-        add_number(&path, from < 0 ? "last" : "from", from < 0 ? listing->last : from);
-        client_add_query(&path, "wait", more ? NULL : "true");
-        const struct client_request request = {.path = path.data, .endless = true};
-        json_auto_t *page = client_call(&listing->events->client, &request, err);
-        if (!page)
-            return false;
-        show_page(listing, topic, page);
+    size_t count = listing->events->replicas.count;
+    scoped(free_drop) struct cursor *cursors = xcalloc(count, sizeof *cursors);
+    for (size_t i = 0; i < count; i++)
+        cursors[i].from = -1;
+    for (bool first = true, more = true; more || listing->follow; first = false) {
+        if (!more && count > 1)
+            nanosleep(&(struct timespec){.tv_nsec = POLL_MS * 1000000L}, NULL);
+        json_auto_t *items = json_array();
+        more = false;
+        for (size_t i = 0; i < count; i++) {
+            if ((!cursors[i].ended || listing->follow) &&
+                !read_page(listing, topic, i, &cursors[i], items, err))
+                return false;
+            more |= !cursors[i].ended;
+        }
+        while (first && count > 1 && listing->last >= 0 &&
+               json_array_size(items) > (size_t)listing->last)
+            json_array_remove(items, 0);
+        show_items(listing, topic, items);
         if (fflush(stdout) != 0)
             return err_errno(err, "cannot write the output");
-        if (from < 0 && listing->follow && !listing->count)
+        if (first && listing->follow && !listing->count)
             output_note("Waiting for events.");
-        from = obj_int(page, "next", 0);
-        more = obj_bool(page, "more", false);
     }
     return true;
 }
@@ -166,12 +211,17 @@ static bool change(struct events *events, const char *method, const char *ending
         return false;
     scoped(buf_fini) struct buf path = query_path(events, topic, ending);
     const struct client_request request = {.method = method, .path = path.data, .endless = true};
-    json_auto_t *answer = client_call(&events->client, &request, err);
-    if (!answer)
-        return false;
+    int64_t count = 0;
+    for (size_t i = 0; i < events->replicas.count; i++) {
+        json_auto_t *part = replicas_call(&events->replicas, i, request, err);
+        if (!part)
+            return count
+                       ? err_wrap(err, "%" PRId64 " events were %s, but not the rest", count, done)
+                       : false;
+        count += obj_int(part, "count", 0);
+    }
     json_auto_t *label = topic_label(topic);
-    int64_t count = obj_int(answer, "count", 0);
-    json_object_set(answer, "in", label);
+    json_auto_t *answer = json_pack("{s:I, s:O}", "count", (json_int_t)count, "in", label);
     scoped(free_drop) char *line =
         events->json ? obj_dump(answer)
                      : xasprintf("%" PRId64 " event%s %s in %s", count, count == 1 ? "" : "s", done,

@@ -102,7 +102,7 @@ static bool post(struct events *events, const json_t *topic, const json_t *event
     scoped(buf_fini) struct buf path = topic_path(events, topic, "");
     const struct client_request request = {
         .method = "POST", .path = path.data, .content_type = CE_JSON_TYPE, .body = event};
-    json_auto_t *answer = client_call(&events->client, &request, err);
+    json_auto_t *answer = replicas_call(&events->replicas, 0, request, err);
     if (!answer)
         return false;
     int64_t count = obj_int(answer, "count", 0);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/exit.h"
 #include "cli/standalone/events_api.h"
+#include "eventing/plane/totals.h"
 
 static bool is_broker(const json_t *topic)
 {
@@ -69,19 +70,31 @@ static void fail_none(const struct events *events, struct err *err)
         err_set(err, ERR_NOT_FOUND, "namespace %s has no Broker and no channel", events->client.ns);
 }
 
-json_t *topics_describe(struct events *events, struct err *err)
+static json_t *list_topics(struct events *events, struct err *err)
 {
     scoped(buf_fini) struct buf path = namespace_path(events);
-    json_auto_t *list =
-        client_call(&events->client, &(struct client_request){.path = path.data}, err);
-    if (!list) {
-        if (err->code == ERR_NOT_FOUND)
-            err_set(err, ERR_UNSUPPORTED, "%s does not serve knap's event log",
-                    events->client.config.server);
-        return NULL;
+    json_auto_t *sum = json_array();
+    for (size_t i = 0; i < events->replicas.count; i++) {
+        json_auto_t *list =
+            replicas_call(&events->replicas, i, (struct client_request){.path = path.data}, err);
+        if (!list) {
+            if (err->code == ERR_NOT_FOUND)
+                err_set(err, ERR_UNSUPPORTED, "%s does not serve knap's event log",
+                        events->client.config.server);
+            return NULL;
+        }
+        totals_add(sum, obj_get(list, "items"));
     }
+    return take(sum);
+}
+
+json_t *topics_describe(struct events *events, struct err *err)
+{
+    json_auto_t *all = list_topics(events, err);
+    if (!all)
+        return NULL;
     json_auto_t *found = json_array();
-    obj_each(topic, obj_get(list, "items"))
+    obj_each(topic, all)
         if (fits(events, topic))
             json_array_append(found, topic);
     if (json_array_size(found))

@@ -84,15 +84,24 @@ static void *start_topics(struct kubernetes *k, struct err *err)
     };
     const struct eventing_replica replica = {GATEWAY_HOST, topics->in_kafka};
     topics->control = eventing_control_new_replica(k->cluster, k->plane, &replica);
+    k->eventing = topics->control;
     kubernetes_hold_ready(k);
     delay_start(topics->load, LOAD_POLL_MS);
     return k->topics = topics;
+}
+
+static void drain_topics(struct kubernetes *k, void *state)
+{
+    const struct topics *topics = state;
+    kafka_class_leave(topics->in_kafka);
+    kubernetes_drained(k);
 }
 
 static void stop_topics(struct kubernetes *k, void *state)
 {
     struct topics *topics = state;
     k->topics = NULL;
+    k->eventing = NULL;
     delay_free(topics->load);
     kafka_free(topics->kafka);
     kafka_class_free(topics->in_kafka);
@@ -100,7 +109,8 @@ static void stop_topics(struct kubernetes *k, void *state)
     free(topics);
 }
 
-const struct part topics_part = {PART_REPLICA, PART_EVENTING, start_topics, .stop = stop_topics};
+const struct part topics_part = {PART_REPLICA, PART_EVENTING, start_topics, drain_topics,
+                                 stop_topics};
 
 static void set_lead(struct topics *topics, bool lead)
 {

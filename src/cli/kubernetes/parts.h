@@ -34,7 +34,9 @@ struct kubernetes {
     /* Each is set by its part, and is NULL while that does not run. */
     struct binder *binder;
     struct plane *plane;
+    struct exchange *exchange;
     struct topics *topics;
+    struct eventing_control *eventing;
     struct peers *peers;
     struct gateway *gateway;
     struct pods *pods;

@@ -10,11 +10,13 @@ const struct part *const kubernetes_parts[] = {
     /* What the gateway is made with, and so outlives it. */
     &peers_part,
     &plane_part,
+    &exchange_part,
 
     &webhook_part,
     &gateway_part,
     &pods_part,
     &topics_part,
+    &api_part,
 
     /* The leader's. */
     &autoscale_part,

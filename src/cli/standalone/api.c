@@ -1,4 +1,5 @@
 #include "apiserver/apiserver.h"
+#include "cli/console_api.h"
 #include "cli/standalone/events_api.h"
 #include "cli/standalone/parts.h"
 #include "node/keeper/keeper.h"
@@ -84,7 +85,7 @@ bool standalone_start_api(struct standalone *s, const struct standalone_options 
         .publish_kubeconfig = publish_kubeconfig,
         .extensions = extensions,
         .arg = s,
-        .find_page = standalone_find_page,
+        .find_page = console_api_find_page,
         .fd = options->api.fd,
         .address = options->api.address,
         .state_dir = keeper_info(options->keeper)->state_dir,

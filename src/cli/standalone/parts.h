@@ -47,6 +47,5 @@ void standalone_free_telemetry(struct standalone *s);
 /* For the API's options. */
 struct api_request;
 void standalone_serve_console(void *arg, struct api_request *request);
-bool standalone_find_page(const char *name, const char **type, struct slice *bytes);
 
 void standalone_set_wire(struct standalone *s, bool connected);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "cluster/operator.h"
 #include "eventing/control/roster.h"
+#include "eventing/plane/totals.h"
 
 static void on_state(void *arg, struct plane_topic_name topic, const char *subscriber)
 {
@@ -64,6 +65,40 @@ struct eventing_control *eventing_control_new(struct cluster *cluster, struct pl
     return control;
 }
 
+static bool says_the_same(const json_t *a, const json_t *b)
+{
+    static const char *const counts[] = {"backlog", "failed", "dropped"};
+    for (size_t i = 0; i < countof(counts); i++)
+        if (obj_int(a, counts[i], 0) != obj_int(b, counts[i], 0))
+            return false;
+    return obj_equal(obj_get(a, "pressure"), obj_get(b, "pressure")) &&
+           obj_equal(obj_get(a, "problem"), obj_get(b, "problem"));
+}
+
+static void wake_changed(struct eventing_control *control, const json_t *report,
+                         const json_t *other)
+{
+    obj_each(topic, report) {
+        struct plane_topic_name name = totals_name(topic);
+        const json_t *same = totals_find(other, name);
+        if (!says_the_same(topic, same))
+            on_state(control, name, NULL);
+        obj_each(subscriber, obj_get(topic, "subscribers")) {
+            const char *member = obj_str(subscriber, "name") ?: "";
+            if (!says_the_same(subscriber, obj_find(obj_get(same, "subscribers"), "name", member)))
+                on_state(control, name, member);
+        }
+    }
+}
+
+void eventing_control_set_elsewhere(struct eventing_control *control, json_t *report)
+{
+    wake_changed(control, report, control->elsewhere);
+    wake_changed(control, control->elsewhere, report);
+    json_decref(control->elsewhere);
+    control->elsewhere = json_incref(report);
+}
+
 static bool has_topics(struct eventing_control *control, enum kind_id id,
                        enum plane_topic_kind kind)
 {
@@ -96,5 +131,6 @@ void eventing_control_free(struct eventing_control *control)
         controller_free(control->members[i]);
         controller_free(control->topics[i]);
     }
+    json_decref(control->elsewhere);
     free(control);
 }

@@ -1,6 +1,7 @@
 /* control.h: the reconcilers of Brokers, channels, their subscribers, and flows. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 
 struct broker_class;
@@ -25,6 +26,9 @@ struct eventing_control *eventing_control_new_replica(struct cluster *cluster, s
                                                       const struct eventing_replica *replica);
 /* Not from within a pass. */
 void eventing_control_lead(struct eventing_control *control, bool lead);
+
+/* What the other replicas' logs hold, as totals_add gives it, for the status. Gains a reference. */
+void eventing_control_set_elsewhere(struct eventing_control *control, json_t *report);
 
 /* Whether the plane has every Broker and channel that keeps its events in the log. */
 bool eventing_control_loaded(struct eventing_control *control);

@@ -1,10 +1,18 @@
 #include "eventing/control/destination.h"
 
+#include "api/condition.h"
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/uri.h"
+#include "cluster/discovery.h"
+#include "cluster/remote.h"
+
+enum {
+    FOREIGN_FOUND_MS = 60 * 1000,
+    FOREIGN_MISSING_MS = 5000,
+};
 
 const struct kind *reference_kind(const json_t *ref)
 {
@@ -17,16 +25,39 @@ const struct kind *reference_kind(const json_t *ref)
     return NULL;
 }
 
+/* Any resource of a cluster may be addressable. Such a one is not mirrored, so the pass looks again
+ * from time to time. */
+static json_t *get_foreign(struct pass *pass, const json_t *ref, const char *ns, const char *name,
+                           struct err *err)
+{
+    scoped(discovery_fini) struct discovery discovery = {.cluster = pass->cluster};
+    const struct kind *kind =
+        discovery_find(&discovery, obj_str(ref, "apiVersion"), obj_str(ref, "kind"), err);
+    json_t *object = NULL;
+    if (kind) {
+        scoped(buf_fini) struct buf path = {0};
+        discovery_add_path(&path, kind, ns, name);
+        object = remote_call(pass->cluster, "GET", path.data, NULL, err);
+    }
+    bool settled = obj_get(object, "status.address.url") || obj_get(object, "status.addresses") ||
+                   condition_is_true(object, CONDITION_READY);
+    if (pass->controller)
+        pass_requeue_after(pass, settled ? FOREIGN_FOUND_MS : FOREIGN_MISSING_MS);
+    return object;
+}
+
 json_t *reference_get(struct pass *pass, const json_t *ref, struct err *err)
 {
     const struct kind *kind = reference_kind(ref);
     const char *name = obj_str(ref, "name") ?: "", *ns = obj_str(ref, "namespace");
+    ns = text_empty(ns) ? pass->ns : ns;
+    if (!kind && cluster_is_remote(pass->cluster))
+        return get_foreign(pass, ref, ns, name, err);
     if (!kind) {
         err_set(err, ERR_INVALID, "knap has no kind %s in %s", obj_str(ref, "kind") ?: "",
                 obj_str(ref, "apiVersion") ?: obj_str(ref, "group") ?: "");
         return NULL;
     }
-    ns = text_empty(ns) ? pass->ns : ns;
     json_t *object = pass_get(pass, kind->id, ns, name);
     if (!object)
         err_set(err, ERR_NOT_FOUND, "%s%s%s \"%s\" not found in namespace %s", kind->plural,
@@ -46,7 +77,7 @@ json_t *reference_to(const json_t *object)
 static json_t *address_of(const json_t *target, const json_t *spec, struct err *err)
 {
     const char *kind = obj_str(target, "kind"), *wanted = obj_str(spec, "ref.address");
-    if (kind_of(target)->id == KIND_CORE_SERVICE)
+    if (kind_of(target) == kind_get(KIND_CORE_SERVICE))
         return json_pack("{s:o}", "url",
                          json_sprintf("%s://%s.%s." CLUSTER_SERVICE_DOMAIN,
                                       obj_str(spec, "CACerts") ? "https" : "http", obj_name(target),

@@ -23,6 +23,7 @@ struct eventing_control {
     struct cluster *cluster;
     struct plane *plane;
     struct eventing_replica replica;
+    json_t *elsewhere; /* the sum of the other replicas' reports */
     /* The last two are by enum plane_topic_kind. */
     struct controller *others[8], *topics[2], *members[2];
 

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "eventing/control/reconcilers.h"
+#include "eventing/plane/totals.h"
 
 #define BACKLOG_HAS_ROOM "BacklogHasRoom"
 #define DELIVERING "Delivering"
@@ -90,6 +91,7 @@ void mark_log(struct pass *pass, const struct conditions *set, struct plane_topi
     struct plane_topic_state state;
     if (!plane_read_topic(control->plane, topic, &state))
         return;
+    totals_add_topic(&state, totals_find(control->elsewhere, topic));
     bool full = state.pressure == PLANE_FULL;
     scoped(free_drop) char *message = xasprintf(
         "Undelivered events take %s the quota of %" PRId64
@@ -129,6 +131,8 @@ void mark_backlog(struct pass *pass, const struct conditions *set, struct plane_
     struct plane_subscriber_state state;
     if (!plane_read_subscriber(control->plane, topic, obj_uid(set->object), &state))
         return;
+    const json_t *others = obj_get(totals_find(control->elsewhere, topic), "subscribers");
+    totals_add_subscriber(&state, obj_find(others, "name", obj_name(set->object)));
     obj_set(set->object, "status.annotations",
             json_pack("{s:o, s:o, s:o}", ANNOTATION_BACKLOG,
                       json_sprintf("%" PRId64, state.backlog.waiting), ANNOTATION_FAILED,

@@ -12,8 +12,8 @@ static const char *const dependents[] = {REFERENCES_RESOLVED, ADDED_TO_CHANNEL, 
 static json_t *named_channel(struct pass *pass, const json_t *subscription, struct err *err)
 {
     json_auto_t *channel = reference_get(pass, obj_get(subscription, "spec.channel"), err);
-    if (channel && kind_of(channel)->id != KIND_CHANNEL &&
-        kind_of(channel)->id != KIND_IN_MEMORY_CHANNEL) {
+    if (channel && kind_of(channel) != kind_get(KIND_CHANNEL) &&
+        kind_of(channel) != kind_get(KIND_IN_MEMORY_CHANNEL)) {
         err_set(err, ERR_INVALID,
                 "spec.channel must name a Channel or an InMemoryChannel, not a %s",
                 obj_str(channel, "kind"));

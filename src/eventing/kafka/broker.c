@@ -21,6 +21,7 @@ struct kafka_class {
     struct broker_class class;
     struct plane *plane;
     struct fleet brokers, triggers;
+    bool leaving;
 };
 
 /* NULL settings end the client. */
@@ -102,6 +103,8 @@ static void put_trigger(void *arg, struct pass *pass, const struct conditions *s
 {
     struct kafka_class *kafka = arg;
     json_t *trigger = set->object;
+    if (kafka->leaving)
+        return;
     scoped(err_fini) struct err err = {0};
     json_auto_t *settings = kafka_broker_settings(pass, broker, &err);
     if (settings) {
@@ -135,12 +138,19 @@ struct broker_class *kafka_class_new(struct plane *plane)
 {
     struct kafka_class *kafka = xmalloc(sizeof *kafka);
     *kafka = (struct kafka_class){
-        .class = {"Kafka", SERVICE, put_broker, put_trigger, drop, kafka},
+        .class = {BROKER_CLASS_KAFKA, SERVICE, put_broker, put_trigger, drop, kafka},
         .plane = plane,
         .brokers.plane = plane,
         .triggers.plane = plane,
     };
     return &kafka->class;
+}
+
+void kafka_class_leave(struct broker_class *class)
+{
+    struct kafka_class *kafka = class->arg;
+    kafka->leaving = true;
+    fleet_stop(&kafka->triggers);
 }
 
 void kafka_class_free(struct broker_class *class)

@@ -9,5 +9,7 @@
 struct plane;
 
 struct broker_class *kafka_class_new(struct plane *plane);
+/* The replica is going: it gives its partitions to the others, and still takes events. */
+void kafka_class_leave(struct broker_class *class);
 /* Takes NULL. Before the plane is freed, and with no pass after it. Blocks as kafka_free does. */
 void kafka_class_free(struct broker_class *class);

@@ -2,10 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/encode.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cloudevent/stored.h"
 #include "eventing/plane/intake.h"
+#include "eventing/plane/message.h"
 #include "eventing/plane/topics.h"
 #include "eventlog/scan.h"
 
@@ -68,7 +70,8 @@ static const struct member *topic_member(const struct topic *topic, uint32_t rea
 /* NULL if it has been removed meanwhile. */
 static const struct topic *topic_of(const struct plane_errand *errand)
 {
-    return plane_topic(errand->plane, (struct plane_topic_name){errand->kind, errand->ns, errand->name});
+    return plane_topic(errand->plane,
+                       (struct plane_topic_name){errand->kind, errand->ns, errand->name});
 }
 
 static struct plane_errand *errand_new(struct plane *plane, const struct plane_query *query,
@@ -125,7 +128,8 @@ struct plane_errand *plane_append(struct plane *plane, struct plane_topic_name t
                                   struct ce_event *event, plane_count_fn *done, void *arg,
                                   struct err *err)
 {
-    struct plane_errand *errand = errand_new(plane, &(struct plane_query){.topic = topic}, arg, err);
+    struct plane_errand *errand =
+        errand_new(plane, &(struct plane_query){.topic = topic}, arg, err);
     if (!errand)
         return NULL;
     errand->counted = done;
@@ -359,4 +363,51 @@ struct plane_errand *plane_discard(struct plane *plane, const struct plane_query
                                    plane_count_fn *done, void *arg, struct err *err)
 {
     return start_redo(plane, query, false, done, arg, err);
+}
+
+static bool adopt_item(const struct topic *topic, const json_t *item,
+                       struct eventlog_append *append, struct err *err)
+{
+    scoped(buf_fini) struct buf bytes = {0};
+    scoped(ce_fini) struct ce_event event;
+    ce_init(&event);
+    if (!base64_decode(&bytes, slice_of(obj_str(item, "event"))) ||
+        !ce_load(&event, buf_slice(&bytes)))
+        return err_set(err, ERR_MALFORMED, "an event is malformed");
+    const json_t *names = obj_get(item, "subscribers");
+    struct eventlog_record *record = message_store(&event, (uint32_t)json_array_size(names));
+    for (size_t i = 0; i < record->reader_count; i++) {
+        const char *name = json_string_value(json_array_get(names, i)) ?: "";
+        const struct member *member = member_named(topic, name);
+        if (!member) {
+            eventlog_record_unref(record);
+            return err_set(err, ERR_NOT_FOUND, "%s has no subscriber %s", topic->entrance->label,
+                           name);
+        }
+        record->readers[i] = member->reader_id;
+    }
+    eventlog_append_add(append, record);
+    return true;
+}
+
+struct plane_errand *plane_adopt(struct plane *plane, struct plane_topic_name topic,
+                                 const json_t *items, plane_count_fn *done, void *arg,
+                                 struct err *err)
+{
+    struct plane_errand *errand =
+        errand_new(plane, &(struct plane_query){.topic = topic}, arg, err);
+    if (!errand)
+        return NULL;
+    errand->counted = done;
+    errand->in_append = (int64_t)json_array_size(items);
+    struct eventlog_append *append = eventlog_append_new(errand->intake.entrance->topic, true);
+    obj_each(item, items) {
+        if (!adopt_item(topic_of(errand), item, append, err)) {
+            eventlog_append_free(append);
+            plane_errand_cancel(errand);
+            return NULL;
+        }
+    }
+    errand->job = eventlog_append_submit(append, errand->intake.port, on_redone, errand);
+    return errand;
 }

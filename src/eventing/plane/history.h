@@ -37,10 +37,11 @@ struct plane_item {
     struct slice event; /* for ce_load */
 
     /* Borrowed: [{subscriber, state, problem, attempts: [{time, to, status, durationMs, error}]}].
-     * `state` is Waiting, Retrying, Failed, Dropped, Delivered, DeadLettered, Released for one that failed and is kept no longer, or Done if the record
-     * of its attempts is gone or was not asked for. `problem` comes with Retrying and Failed. `to`
-     * is Subscriber, Reply or DeadLetterSink. `status` is absent without an answer, and `error` on
-     * success. Only a query with an `id` gets `attempts`. */
+     * `state` is Waiting, Retrying, Failed, Dropped, Delivered, DeadLettered, Released for one that
+     * failed and is kept no longer, or Done if the record of its attempts is gone or was not asked
+     * for. `problem` comes with Retrying and Failed. `to` is Subscriber, Reply or DeadLetterSink.
+     * `status` is absent without an answer, and `error` on success. Only a query with an `id` gets
+     * `attempts`. */
     json_t *deliveries;
 };
 
@@ -67,3 +68,10 @@ struct plane_errand *plane_replay(struct plane *plane, const struct plane_query 
 /* Stops keeping the failed events that the query finds. */
 struct plane_errand *plane_discard(struct plane *plane, const struct plane_query *query,
                                    plane_count_fn *done, void *arg, struct err *err);
+
+/* Takes over events that another replica could not deliver. `items` is [{event, subscribers}]: the
+ * stored form in base64, and the names of those that it is still for. They were acknowledged, so
+ * they may pass the caps as a reply may. All are stored, or none. */
+struct plane_errand *plane_adopt(struct plane *plane, struct plane_topic_name topic,
+                                 const json_t *items, plane_count_fn *done, void *arg,
+                                 struct err *err);

@@ -45,6 +45,7 @@ static const struct rule cluster_rules[] = {
     /* To know who calls the console and `knap events`, and what they may do. */
     {BOTH, "create", "authentication.k8s.io", "tokenreviews"},
     {BOTH, "create", "authorization.k8s.io", "subjectaccessreviews"},
+    {SERVING, "get", "", "pods/log"},
 
     /* To keep the caBundles. */
     {BOTH, READ, "admissionregistration.k8s.io",
@@ -204,7 +205,7 @@ static void add_operator(json_t *objects)
                           obj_new(KIND_SERVICE_ACCOUNT, SYSTEM_NAMESPACE, INSTALL_OPERATOR));
     json_t *role = obj_new(KIND_CLUSTER_ROLE, NULL, INSTALL_OPERATOR);
     add_rule(role, READ, "serving.knative.dev " INTERNAL_GROUPS " " EVENTING_GROUPS, "*", NULL);
-    add_rule(role, READ, "", "namespaces pods events", NULL);
+    add_rule(role, READ, "", "namespaces nodes pods pods/log events", NULL);
     add_rule(role, "update", "serving.knative.dev", "services", NULL);
     add_rule(role, "get create delete", "events.knap.dev", "brokers channels", NULL);
     json_array_append_new(objects, role);

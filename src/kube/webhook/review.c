@@ -115,6 +115,7 @@ static void answer_admission(const struct reviewer *reviewer, const json_t *requ
         .kind = kind,
         .object = object,
         .old = old,
+        .on_kubernetes = true,
         .user = obj_str(request, "userInfo.username"),
         .config = reviewer->config,
         .field_validation = FIELD_VALIDATION_IGNORE, /* the API server has dealt with those */

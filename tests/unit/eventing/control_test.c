@@ -178,6 +178,23 @@ static void test_a_restart_leaves_no_member_out(void **state)
     unit_assert_json(topics, "{}");
 }
 
+static void test_a_follower_sets_up_its_plane_and_writes_nothing(void **state)
+{
+    eventing_control_lead(control, false);
+    world_apply(world, BROKER(""));
+    world_apply(world, TRIGGER("t", TO_URI));
+    world_apply(world, OBJECT("messaging", "InMemoryChannel", "c", ""));
+    uint64_t version = cluster_version(world->cluster);
+    settle();
+    assert_int_equal(cluster_version(world->cluster), version);
+    unit_assert_json(topics, "{b: {t: {to: 'http://a', retry: 10, paused: false}}, c: {}}");
+
+    eventing_control_lead(control, true);
+    settle();
+    assert_ready(KIND_TRIGGER, "t", "True/");
+    assert_ready(KIND_IN_MEMORY_CHANNEL, "c", "True/");
+}
+
 static void test_a_log_that_cannot_open(void **state)
 {
     disk_is_full = true;
@@ -261,6 +278,7 @@ int main(void)
         TEST(test_delivery_is_inherited),
         TEST(test_a_missing_subscriber_pauses),
         TEST(test_a_restart_leaves_no_member_out),
+        TEST(test_a_follower_sets_up_its_plane_and_writes_nothing),
         TEST(test_a_log_that_cannot_open),
         TEST(test_dependency),
         TEST(test_flows),
