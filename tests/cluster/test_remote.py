@@ -114,8 +114,8 @@ def relaying(server, folder, client_ca=None):
 
 
 def create(ns, name):
-    """Without webhooks nothing gives defaults."""
-    return ns.create(service(name, container={"name": "app", "image": "dev.local/app"},
+    """Nothing gives it defaults here. Its image is absent, so that knap has little else to do."""
+    return ns.create(service(name, container={"name": "app", "image": "knap.local/absent"},
                              traffic=[{"latestRevision": True, "percent": 100}]))
 
 

@@ -15,6 +15,7 @@ from .namespace import condition
 SYSTEM = "knative-serving"
 # Any later flag wins.
 FLAGS = ["--replicas", "1", "--service-type", "ClusterIP"]
+METADATA = {"Accept": "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"}
 SETTINGS = {"config-deployment": {"insecure-registries": REGISTRY}}
 
 
@@ -66,13 +67,24 @@ class Installed(Client):
         return self.find_gateway()
 
     def apply(self, objects):
+        """CRDs are large, so one that nobody has touched since it was applied is passed over."""
         for obj in objects:
             path = self.api.path(obj, obj["metadata"]["name"])
+            is_crd = obj["kind"] == "CustomResourceDefinition"
+            if is_crd and self.receipt(obj, self.api.raw("GET", path, None, METADATA).text).exists():
+                continue
             stored = self.api.call("PATCH", path, obj,
                                    {"Content-Type": "application/apply-patch+yaml"},
                                    fieldManager="harness", force="true")
-            if obj["kind"] == "ConfigMap" and stored.get("data") != obj.get("data"):
+            if is_crd:
+                self.receipt(obj, json.dumps(stored)).touch()
+            elif obj["kind"] == "ConfigMap" and stored.get("data") != obj.get("data"):
                 self.api.call("PUT", path, obj)
+
+    def receipt(self, obj, stored):
+        metadata = json.loads(stored)["metadata"]
+        facts = json.dumps([obj, metadata.get("uid"), metadata.get("generation")])
+        return self.folder / f"applied-{hashlib.sha256(facts.encode()).hexdigest()}"
 
     def changed(self):
         """Call it before you alter the install by hand, so that the next install() is made."""

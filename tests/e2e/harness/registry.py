@@ -77,13 +77,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 @contextlib.contextmanager
 def http_server(handle, tls=None):
     """Yields the host and port at which handle(request) answers."""
-    with http.server.ThreadingHTTPServer(("127.0.0.1", free_port()), Handler) as server:
+    with Server(("127.0.0.1", free_port()), Handler) as server:
         server.handle = handle
         if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.socket = tls.wrap_socket(server.socket, server_side=True,
+                                            do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield "%s:%d" % server.server_address
