@@ -32,6 +32,8 @@ struct cluster_ops {
                              const struct cluster_options *options, struct err *err);
     json_t *(*delete)(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name,
                       const struct cluster_options *options, struct err *err);
+    /* Optional: stores a new Event, or counts its repeat, in its own time. */
+    void (*record)(struct cluster *cluster, json_t *event);
 
     struct cluster_sync *(*sync)(struct cluster *cluster,
                                  void (*done)(void *arg, const struct err *err), void *arg);

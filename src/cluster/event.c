@@ -5,6 +5,7 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "cluster/backend.h"
 
 enum {
     MESSAGE_MAX = 1024,
@@ -47,7 +48,7 @@ void cluster_event_record(struct cluster *cluster, const char *component, const 
     const char *ns = obj_str(object, "metadata.namespace") ?: "default";
     struct time_text now = time_format(cluster_now_ms(cluster));
 
-    json_auto_t *event = cluster_get(cluster, KIND_EVENT, ns, name);
+    json_auto_t *event = cluster->ops->record ? NULL : cluster_get(cluster, KIND_EVENT, ns, name);
     bool repeat = event;
     if (!repeat) {
         event = obj_new(KIND_EVENT, ns, name);
@@ -62,5 +63,8 @@ void cluster_event_record(struct cluster *cluster, const char *component, const 
     obj_set(event, "count", json_integer(obj_int(event, "count", 0) + 1));
 
     scoped(err_fini) struct err err = {0};
-    json_decref((repeat ? cluster_update : cluster_create)(cluster, KIND_EVENT, event, NULL, &err));
+    if (cluster->ops->record)
+        cluster->ops->record(cluster, event);
+    else
+        json_decref((repeat ? cluster_update : cluster_create)(cluster, KIND_EVENT, event, NULL, &err));
 }

@@ -11,6 +11,7 @@
 #include "cluster/remote/caller.h"
 #include "cluster/remote/informer.h"
 #include "cluster/remote/mirror.h"
+#include "cluster/remote/recorder.h"
 #include "cluster/remote/write.h"
 
 enum {
@@ -35,6 +36,7 @@ static void remote_free(struct cluster *cluster)
         map_clear(&mirrored->deleted, free);
     }
     delay_free(remote->recovery);
+    recorder_free(remote->recorder);
     link_free(remote->link);
     caller_free(remote->caller);
     replay_fini(&remote->mirror);
@@ -200,6 +202,11 @@ static struct cluster_sync *remote_sync(struct cluster *cluster,
     return &sync->sync;
 }
 
+static void remote_record(struct cluster *cluster, json_t *event)
+{
+    recorder_add(remote_of(cluster)->recorder, event);
+}
+
 static const struct cluster_ops remote_ops = {
     .free = remote_free,
     .version = remote_version,
@@ -210,6 +217,7 @@ static const struct cluster_ops remote_ops = {
     .update = remote_update,
     .update_status = remote_update_status,
     .delete = remote_delete,
+    .record = remote_record,
     .sync = remote_sync,
     .sync_cancel = remote_sync_cancel,
     .watch_open = replay_open,
@@ -229,9 +237,10 @@ static bool start(struct remote *remote, const struct remote_access *access,
                   const struct remote_kind *kinds, size_t kind_count, struct err *err)
 {
     remote->link = link_new(remote->mirror.cluster.loop, access, err);
-    remote->caller = remote->link ? caller_new(access, err) : NULL;
+    remote->caller = remote->link ? caller_new(remote->mirror.cluster.loop, access, err) : NULL;
     if (!remote->caller)
         return false;
+    remote->recorder = recorder_new(remote->mirror.cluster.loop, remote->link);
     for (const struct remote_kind *spec = kinds; spec < kinds + kind_count; spec++) {
         struct mirrored *mirrored = &remote->kinds[spec->kind];
         mirrored->spec = spec;

@@ -247,6 +247,13 @@ class TestInAPod:
             "timeoutSeconds") == 7, "the edit to be passed on")
         assert ns.get("configurations", "app")["metadata"]["finalizers"] == ["test.dev/mine"]
 
+    def test_an_event_that_recurs_is_counted(self, ns):
+        create(ns, "app")
+        await_children(ns, "app")
+        ns.delete("configurations", "app")
+        until(lambda: [event["count"] for event in ns.list("events")
+                       if event["message"] == 'Created Configuration "app"'] == [2])
+
     def test_a_rotated_token_is_read(self, knap, relay, ns):
         (knap.folder / "token").write_text("second\n")
         relay.token = "second"

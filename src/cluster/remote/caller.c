@@ -12,7 +12,7 @@ enum {
 };
 
 struct caller {
-    uv_loop_t loop;
+    uv_loop_t loop, *blocked;
     struct link *link;
     struct delay *deadline;
     int64_t rest_until_ms;
@@ -36,7 +36,7 @@ static void on_deadline(void *arg)
             TIMEOUT_MS / 1000);
 }
 
-struct caller *caller_new(const struct remote_access *access, struct err *err)
+struct caller *caller_new(uv_loop_t *blocked, const struct remote_access *access, struct err *err)
 {
     struct caller *caller = xcalloc(1, sizeof *caller);
     int failure = uv_loop_init(&caller->loop);
@@ -45,6 +45,7 @@ struct caller *caller_new(const struct remote_access *access, struct err *err)
         free(caller);
         return NULL;
     }
+    caller->blocked = blocked;
     caller->deadline = delay_new(&caller->loop, on_deadline, caller);
     caller->link = link_new(&caller->loop, access, err);
     if (caller->link)
@@ -118,6 +119,7 @@ json_t *caller_call(struct caller *caller, const char *method, const char *path,
         err_fini(err);
         attempt(caller, &request, err);
     }
+    uv_update_time(caller->blocked); /* or the timers that it starts next would be short */
     const struct link_answer *answer = &caller->answer;
     if (!answer->status || answer->status == 429) {
         /* Resting as long as it has waited leaves the control loop half of its time. */

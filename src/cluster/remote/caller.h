@@ -3,7 +3,8 @@
 
 #include "cluster/remote/link.h"
 
-struct caller *caller_new(const struct remote_access *access, struct err *err);
+/* `blocked` is the loop that waits. */
+struct caller *caller_new(uv_loop_t *blocked, const struct remote_access *access, struct err *err);
 /* Takes NULL. */
 void caller_free(struct caller *caller);
 

@@ -16,6 +16,7 @@ struct remote {
     struct local mirror; /* a store in memory, which is searched and watched as the local one is */
     struct link *link;
     struct caller *caller;
+    struct recorder *recorder;
     struct mirrored kinds[KIND_COUNT];
     struct delay *recovery; /* armed after a read that failed, and so passed for "absent" */
     void (*synced)(void *arg);

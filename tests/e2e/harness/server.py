@@ -86,6 +86,7 @@ class Replica(Knap):
                          "--webhook", f"127.0.0.1:{self.webhook_port}",
                          "--peers", f"127.0.0.1:{self.peers_port}", *flags)
         self.kubeconfig, self.env["KUBECONFIG"] = kubeconfig, str(kubeconfig)
+        self.env["POD_NAME"] = f"knap-{self.port}"
 
     def is_ready(self):
         try:
