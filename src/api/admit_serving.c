@@ -5,9 +5,8 @@
 #include "api/config_maps.h"
 #include "api/route_policy.h"
 #include "api/scaling.h"
+#include "api/sidecar.h"
 #include "base/alloc.h"
-
-#define QUEUE_SIDECAR "queue.sidecar.serving.knative.dev/"
 
 /* A write that leaves these out, as `kubectl replace` does, keeps them. */
 static void default_users(struct admission *a)
@@ -133,13 +132,13 @@ static void check_own_scaling(struct admission *a)
 
 static void check_sidecar_annotations(const struct spot *annotations)
 {
-#define AMOUNT(name)                                                      \
-    {                                                                     \
-        QUEUE_SIDECAR name, SETTING_QUANTITY, .flags = SETTING_CHECK_ONLY \
+#define AMOUNT(name)                                                             \
+    {                                                                            \
+        PREFIX_QUEUE_SIDECAR name, SETTING_QUANTITY, .flags = SETTING_CHECK_ONLY \
     }
     static const struct setting rows[] = {
-        {QUEUE_SIDECAR "resource-percentage", SETTING_REAL,
-         .legacy = {QUEUE_SIDECAR "resourcePercentage"}, .min = 0.1, .max = 100,
+        {PREFIX_QUEUE_SIDECAR "resource-percentage", SETTING_REAL,
+         .legacy = {PREFIX_QUEUE_SIDECAR "resourcePercentage"}, .min = 0.1, .max = 100,
          .flags = SETTING_CHECK_ONLY},
         AMOUNT("cpu-resource-request"),
         AMOUNT("cpu-resource-limit"),
@@ -152,10 +151,14 @@ static void check_sidecar_annotations(const struct spot *annotations)
     scoped(err_fini) struct err faults = {0};
     settings_read(rows, annotations->json, NULL, &faults);
     refuse_all(annotations, &faults);
+    const char *wish = json_string_value(json_object_get(annotations->json, ANNOTATION_SIDECAR));
+    if (wish && !text_eq(wish, "true") && !text_eq(wish, "false"))
+        refuse(annotations, ANNOTATION_SIDECAR, "must be \"true\" or \"false\"");
     const char *deprecated = setting_key(&rows[0], annotations->json);
     if (deprecated)
         caution(annotations->admission,
-                "annotation %s is deprecated, and has no effect: pods have no sidecar", deprecated);
+                "annotation %s is deprecated, and has no effect on a pod without a sidecar",
+                deprecated);
 }
 
 static bool keeps_revision_name(const struct admission *a)

@@ -94,7 +94,7 @@ static bool speaks_h2c(const json_t *sks)
     return text_eq(obj_str(sks, "spec.protocolType"), "h2c");
 }
 
-/* A pod has no queue-proxy, so the port leads to the user's container. */
+/* The named port is the app's, or the sidecar's in a pod that has one. */
 static json_t *service_ports(const json_t *sks, int port)
 {
     return json_pack("[{s:s, s:s, s:i, s:s}]", "name", speaks_h2c(sks) ? "http2" : "http",

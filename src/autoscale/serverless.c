@@ -15,7 +15,12 @@ static const char *const dependents[] = {ENDPOINTS_POPULATED, NULL};
 /* Takes `want`. */
 static bool apply(struct pass *pass, const struct conditions *set, json_t *want, struct err *err)
 {
-    static const char *const assigned[] = {"spec.clusterIP", "spec.clusterIPs", NULL};
+    static const char *const assigned[] = {"spec.clusterIP",
+                                           "spec.clusterIPs",
+                                           "spec.ipFamilies",
+                                           "spec.ipFamilyPolicy",
+                                           "spec.internalTrafficPolicy",
+                                           NULL};
     json_auto_t *child =
         pass_apply_child(pass, set->object, KIND_CORE_SERVICE, want, assigned, err);
     json_decref(want);

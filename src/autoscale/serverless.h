@@ -1,7 +1,7 @@
 /* serverless.h: the reconcilers of ServerlessServices and Metrics. They need no context.
  *
- * The gateway is in the path of every request and counts them itself, so neither kind steers
- * anything here. They show, in upstream's terms, what the autoscaler has decided. */
+ * They show, in upstream's terms, what the autoscaler has decided. The mode steers requests only
+ * behind another ingress plugin: see kube/plugins/endpoints.h. */
 #pragma once
 
 #include "cluster/controller.h"

@@ -87,6 +87,8 @@ const struct command commands[] = {
                  "knap completion zsh > \"${fpath[1]}/_knap\"\n"
                  "knap completion fish > ~/.config/fish/completions/knap.fish\n",
      .verbs = "bash zsh fish"},
+    {"sidecar", "Proxy for one pod of a Revision on Kubernetes", command_sidecar,
+     .examples = "knap sidecar --app-port 8080 --concurrency 1\n"},
     {"man", "Print the manual page", command_man, .examples = "knap man | man -l -\n"},
     {"version", "Print the version", command_version, .examples = "knap version -o json\n"},
     {"help", "List the commands, or describe one", command_help, .examples = "knap help deploy\n",

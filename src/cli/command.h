@@ -39,6 +39,7 @@ bool command_image(int argc, char **argv, struct err *err);
 bool command_console(int argc, char **argv, struct err *err);
 bool command_events(int argc, char **argv, struct err *err);
 bool command_install(int argc, char **argv, struct err *err);
+bool command_sidecar(int argc, char **argv, struct err *err);
 bool command_token(int argc, char **argv, struct err *err);
 bool command_completion(int argc, char **argv, struct err *err);
 bool command_man(int argc, char **argv, struct err *err);

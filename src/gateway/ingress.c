@@ -220,9 +220,19 @@ static void claim_revision(struct ingress *ingress, const char *revision, struct
     add_host(ingress, rule, name, INGRESS_REVISION);
 }
 
-struct ingress *ingress_compile_revisions(const json_t *object, ingress_open_fn *open, void *arg)
+struct ingress *ingress_compile_revisions(const json_t *object, const struct ingress *before,
+                                          ingress_open_fn *open, void *arg)
 {
     json_auto_t *names = json_object();
+    for (size_t i = 0; before && i < before->host_count; i++) {
+        const struct ingress_host *claim = &before->hosts[i];
+        if (claim->scope != INGRESS_REVISION ||
+            !queue_limits(claim->rule->paths->splits->queue).exists)
+            continue;
+        struct slice rest = claim->name;
+        scoped(free_drop) char *name = slice_dup(slice_cut(&rest, '.'));
+        json_object_set_new(names, name, json_true());
+    }
     obj_each(rule, obj_get(object, "spec.rules")) {
         obj_each(path, obj_get(rule, "http.paths")) {
             obj_each(split, obj_get(path, "splits")) {

@@ -73,8 +73,10 @@ struct ingress *ingress_compile(const json_t *object, ingress_open_fn *open, voi
                                 struct err *err);
 
 /* For another plugin's Ingress: one INGRESS_REVISION claim for each revision that its splits name.
- * NULL if there is none. */
-struct ingress *ingress_compile_revisions(const json_t *object, ingress_open_fn *open, void *arg);
+ * The claims of `before` (may be NULL) stay while their revisions exist, since the plugin takes its
+ * time to follow a change. NULL if there is no claim. */
+struct ingress *ingress_compile_revisions(const json_t *object, const struct ingress *before,
+                                          ingress_open_fn *open, void *arg);
 
 /* The same for one revision, without an object. */
 struct ingress *ingress_of_revision(const char *ns, const char *revision, struct queue *queue);

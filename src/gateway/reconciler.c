@@ -99,8 +99,10 @@ static bool stand_behind(struct reconciler *reconciler, const json_t *object)
         return classes == GATEWAY_NO_CLASS;
     if (class_serves_ingress(reconciler->cluster, object))
         return false;
+    scoped(free_drop) char *key = xasprintf("%s/%s", obj_namespace(object), obj_name(object));
     serve(reconciler, obj_namespace(object), obj_name(object),
-          ingress_compile_revisions(object, backends_open, reconciler->options.backends));
+          ingress_compile_revisions(object, map_get(&reconciler->served, key), backends_open,
+                                    reconciler->options.backends));
     return true;
 }
 

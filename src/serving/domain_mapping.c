@@ -9,6 +9,7 @@
 #include "serving/hosts.h"
 #include "serving/https.h"
 #include "serving/ingress.h"
+#include "serving/plugin.h"
 #include "serving/reconcilers.h"
 
 #define DOMAIN_CLAIMED "DomainClaimed"
@@ -125,6 +126,8 @@ static bool serve_host(struct pass *pass, const struct conditions *set, json_t *
 
     json_auto_t *want = ingress_for_mapping(mapping, pass->config, backend);
     ingress_secure(want, hosts);
+    if (!plugin_check(pass, set, want, err))
+        return false;
     json_auto_t *ingress = child_apply(pass, set, INGRESS_READY, want, NULL, err);
     if (!ingress)
         return false;

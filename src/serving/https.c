@@ -3,6 +3,7 @@
 #include "api/config.h"
 #include "api/names.h"
 #include "base/alloc.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "serving/certs/secret.h"
@@ -53,25 +54,15 @@ void https_describe(json_t *certificate, const char *class_name, const char *hos
                       obj_name(certificate)));
 }
 
-/* RFC 1950. Upstream puts it into the names of the Certificates of tags. */
-static uint32_t adler32(const char *text)
-{
-    uint32_t a = 1, b = 0;
-    for (; *text; text++) {
-        a = (a + (uint8_t)*text) % 65521;
-        b = (b + a) % 65521;
-    }
-    return b << 16 | a;
-}
-
 static json_t *desired_certificate(const struct pass *pass, const json_t *owner,
                                    const json_t *entry)
 {
     const char *host = obj_str(entry, "external"), *tag = obj_str(entry, "tag");
     bool of_route = pass->kind == KIND_ROUTE;
-    scoped(free_drop) char *name = !of_route ? xstrdup(child_name(host, "").text)
-                                   : *tag ? xasprintf("route-%s-%u", obj_uid(owner), adler32(tag))
-                                          : xasprintf("route-%s", obj_uid(owner));
+    scoped(free_drop) char *name =
+        !of_route ? xstrdup(child_name(host, "").text)
+        : *tag    ? xasprintf("route-%s-%u", obj_uid(owner), checksum_adler32(tag))
+                  : xasprintf("route-%s", obj_uid(owner));
     json_t *certificate = child_new(KIND_CERTIFICATE, name, owner, NULL);
     https_describe(certificate, config_certificate_class(pass->config, obj_annotations(owner)),
                    host, of_route ? config_domain_for(pass->config, obj_labels(owner)) : host);

@@ -26,7 +26,8 @@ static json_t *port_new(void)
                      "kubernetes.io/h2c");
 }
 
-/* An alias of a load balancer that has a name, and otherwise headless. */
+/* An alias of a load balancer that has a name, an address of its own for a mesh to intercept, and
+ * otherwise headless. */
 static json_t *desired_service(const json_t *route, const char *name, const json_t *balancer)
 {
     json_t *service = placeholder_new(KIND_CORE_SERVICE, route, name), *port = port_new();
@@ -39,7 +40,8 @@ static json_t *desired_service(const json_t *route, const char *name, const json
         obj_set_str(service, "spec.externalName", alias);
     } else {
         obj_set_str(service, "spec.type", "ClusterIP");
-        obj_set_str(service, "spec.clusterIP", "None");
+        if (obj_str(balancer, "ip") || !obj_bool(balancer, "meshOnly", false))
+            obj_set_str(service, "spec.clusterIP", "None");
     }
     return service;
 }
@@ -62,16 +64,42 @@ bool placeholders_check(struct pass *pass, const struct conditions *set, const j
     return true;
 }
 
+static bool is_headless(const json_t *service)
+{
+    return text_eq(obj_str(service, "spec.clusterIP"), "None");
+}
+
+static bool has_address(const json_t *service)
+{
+    return text_eq(obj_str(service, "spec.type"), "ClusterIP") && !is_headless(service);
+}
+
+/* Kubernetes does not let a Service change between the two. */
+static bool make_way(struct pass *pass, const struct conditions *set, const json_t *present,
+                     const json_t *want, struct err *err)
+{
+    bool stuck =
+        (is_headless(present) && has_address(want)) || (has_address(present) && is_headless(want));
+    return !stuck || !obj_controlled_by(present, set->object) ||
+           cluster_remove(pass->cluster, KIND_CORE_SERVICE, pass->ns, obj_name(want), err);
+}
+
 /* Takes `want`. As upstream, it adds and changes labels and annotations but removes none, because
  * others set them too: the visibility label here is the user's way to hide one tag. */
 static bool apply(struct pass *pass, const struct conditions *set, json_t *want, struct err *err)
 {
+    static const char *const assigned[] = {"spec.clusterIP", "spec.clusterIPs", NULL};
     static const char *const maps[] = {"metadata.labels", "metadata.annotations"};
     json_auto_t *present = cluster_get(pass->cluster, kind_of(want)->id, pass->ns, obj_name(want));
     for (size_t i = 0; i < countof(maps); i++)
         if (obj_get(present, maps[i]))
             json_object_update_missing(obj_ensure(want, maps[i]), obj_get(present, maps[i]));
-    json_auto_t *stored = child_apply(pass, set, INGRESS_READY, want, NULL, err);
+    bool wants_address = has_address(want);
+    json_auto_t *stored =
+        make_way(pass, set, present, want, err)
+            ? child_apply(pass, set, INGRESS_READY, want,
+                          wants_address && has_address(present) ? assigned : NULL, err)
+            : NULL;
     json_decref(want);
     return stored != NULL;
 }

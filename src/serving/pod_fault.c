@@ -6,6 +6,7 @@
 #include "api/napping.h"
 #include "api/object.h"
 #include "api/pod_message.h"
+#include "api/sidecar.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -77,7 +78,8 @@ static void offer_containers(struct pod_fault *fault, const json_t *containers,
         if (kubelet && !init && obj_get(status, "state.running"))
             offer(fault, POD_FAULT_STARTING, "Deploying",
                   "Container \"%s\" runs, and its probe has not passed; it must listen on $PORT at "
-                  "the pod's address, not only on 127.0.0.1.",
+                  "the pod's address, not only on 127.0.0.1, or have the "
+                  "annotation " ANNOTATION_SIDECAR ": \"true\".",
                   obj_str(status, "name") ?: "");
     }
 }

@@ -29,6 +29,7 @@ struct serving {
     struct controller *controllers[SERVING_CONTROLLER_COUNT];
     struct digests *digests;
     struct orders *orders;
+    const char *sidecar_image;
     uint16_t http_port, https_port;
     bool kubernetes;
 };

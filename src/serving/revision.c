@@ -8,11 +8,13 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "cluster/classes.h"
 #include "serving/child.h"
 #include "serving/digests.h"
 #include "serving/pod_fault.h"
 #include "serving/reconcilers.h"
 #include "serving/revision_children.h"
+#include "serving/sidecar.h"
 
 #define RESOURCES_AVAILABLE "ResourcesAvailable"
 #define CONTAINER_HEALTHY "ContainerHealthy"
@@ -241,6 +243,16 @@ static void warn_of_napping(struct pass *pass, const json_t *revision)
                    "Pods nap only in standalone mode. On Kubernetes an idle pod is stopped.");
 }
 
+static void add_sidecar(struct pass *pass, const json_t *revision, json_t *deployment)
+{
+    const struct serving *serving = pass->context;
+    bool served = class_is_served(pass->cluster, config_ingress_class(pass->config, NULL));
+    if (!serving->sidecar_image || !sidecar_wanted(revision, served))
+        return;
+    json_auto_t *settings = pass_get(pass, KIND_CONFIG_MAP, SYSTEM_NAMESPACE, "config-deployment");
+    sidecar_add(deployment, revision, obj_get(settings, "data"), serving->sidecar_image);
+}
+
 static bool run(struct pass *pass, const struct conditions *set, struct err *err)
 {
     static const char *const keep[] = {
@@ -253,6 +265,7 @@ static bool run(struct pass *pass, const struct conditions *set, struct err *err
     json_auto_t *want = revision_desired_deployment(revision, pass->config);
     if (((const struct serving *)pass->context)->kubernetes) {
         revision_fit_kubelet(want);
+        add_sidecar(pass, revision, want);
         if (!autoscaler)
             warn_of_napping(pass, revision);
     }
@@ -344,5 +357,6 @@ const struct controller_type revision_controller = {
     .gone = gone,
     .resync_on_config = true,
     .owns = CONTROLLER_OWNS(KIND_DEPLOYMENT, KIND_POD_AUTOSCALER, KIND_IMAGE),
-    .watches = CONTROLLER_WATCHES({KIND_POD, .map = on_pod}),
+    .watches = CONTROLLER_WATCHES({KIND_POD, .map = on_pod},
+                                  {KIND_KNATIVE_SERVING, .map = class_on_operator}),
 };

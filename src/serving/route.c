@@ -9,6 +9,7 @@
 #include "serving/https.h"
 #include "serving/ingress.h"
 #include "serving/placeholder.h"
+#include "serving/plugin.h"
 #include "serving/reconcilers.h"
 #include "serving/revision_children.h"
 #include "serving/rollout.h"
@@ -82,6 +83,8 @@ static bool publish(struct pass *pass, const struct conditions *set, const json_
     const struct ingress_plan plan = {hosts, targets, rollout, ports};
     json_auto_t *want = ingress_for_route(route, pass->config, &plan);
     ingress_secure(want, hosts);
+    if (!plugin_check(pass, set, want, err))
+        return false;
     json_auto_t *ingress = child_apply(pass, set, INGRESS_READY, want, NULL, err);
     if (!ingress || !pass_prune_children(pass, route, KIND_CERTIFICATE, err))
         return false;

@@ -28,10 +28,13 @@ struct serving *serving_new(struct cluster *cluster, const struct serving_option
     struct serving *serving = xcalloc(1, sizeof *serving);
     serving->http_port = options->http_port;
     serving->https_port = options->https_port;
+    serving->sidecar_image = options->sidecar_image;
     serving->kubernetes = options->kubernetes;
     for (size_t i = 0; i < countof(types); i++) {
-        /* On a cluster, CRDs and OLM's objects have controllers of their own. */
-        if (!options->kubernetes || (i != SERVING_DEFINITION && i != SERVING_SUBSCRIPTION))
+        /* On a cluster these are the work of Kubernetes, OLM and cert-manager. */
+        bool others = i == SERVING_DEFINITION || i == SERVING_SUBSCRIPTION ||
+                      i == SERVING_CERTIFICATE || i == SERVING_ISSUER;
+        if (!options->kubernetes || !others)
             serving->controllers[i] = controller_new(cluster, types[i], serving);
     }
     serving->digests =

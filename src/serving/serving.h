@@ -13,6 +13,7 @@ struct serving_options {
     uint16_t http_port;         /* of the public listener; part of status.url unless it is 80 */
     uint16_t https_port;        /* of the TLS listener, or 0 if there is none */
     bool kubernetes;            /* the objects are a real cluster's, and kubelets run the pods */
+    const char *sidecar_image;  /* knap's own; NULL if no pod can have a sidecar. Not copied */
 };
 
 struct serving *serving_new(struct cluster *cluster, const struct serving_options *options);

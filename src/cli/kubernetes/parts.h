@@ -40,6 +40,7 @@ struct kubernetes {
     struct peers *peers;
     struct gateway *gateway;
     struct pods *pods;
+    struct plugins *plugins;
     struct autoscale *autoscale;
 
     pthread_mutex_t autoscale_lock; /* to change `autoscale`, or read it on another thread */

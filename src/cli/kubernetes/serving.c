@@ -64,6 +64,7 @@ void kubernetes_preset_serving(struct kubernetes *k)
     k->autoscale_hooks =
         (struct autoscale_hooks){.demand = read_demand, .drain = drain_pods, .arg = k};
     k->serving_options.kubernetes = true;
+    k->serving_options.sidecar_image = getenv("KNAP_IMAGE");
     k->serving_options.http_port = k->in_pod ? HTTP_PORT : address_port(&options->public.address);
     if (options->tls.fd >= 0)
         k->serving_options.https_port =

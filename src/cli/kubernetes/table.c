@@ -19,6 +19,7 @@ const struct part *const kubernetes_parts[] = {
     &api_part,
 
     /* The leader's. */
+    &plugins_part,
     &autoscale_part,
     &give_way_part,
     &workload_part,
@@ -63,7 +64,6 @@ static const struct {
     {PART_SERVING, {.kind = KIND_CLUSTER_DOMAIN_CLAIM}},
     {PART_SERVING, {.kind = KIND_IMAGE}},
     {PART_SERVING, {.kind = KIND_KNATIVE_SERVING}},
-    {PART_SERVING, {.kind = KIND_CLUSTER_ISSUER}},
 
     {PART_EVENTING, {.kind = KIND_BROKER}},
     {PART_EVENTING, {.kind = KIND_TRIGGER}},

@@ -10,6 +10,8 @@ extern const struct part pods_part, autoscale_part, give_way_part, workload_part
 extern const struct part binder_part, plane_part, exchange_part, topics_part, sources_part;
 extern const struct part api_part;
 
+extern const struct part plugins_part;
+
 extern const struct part peers_part, election_part;
 
 extern const struct part webhook_part;

@@ -59,11 +59,10 @@ static const struct rule cluster_rules[] = {
     /* To choose the pods that a scale-down takes. */
     {SERVING, "update patch delete", "", "pods"},
     {SERVING, WRITE, "autoscaling", "horizontalpodautoscalers"},
-    {SERVING, WRITE, "cert-manager.io", "certificates"},
-    {SERVING, READ, "cert-manager.io", "clusterissuers"},
-    {SERVING, READ, "acme.cert-manager.io", "challenges"},
-    {SERVING, WRITE, "route.openshift.io", "routes"},
-    {SERVING, "create update", "route.openshift.io", "routes/custom-host"},
+    /* A namespace owns its wildcard Certificates. */
+    {SERVING, "update", "", "namespaces/finalizers"},
+    {SERVING, "get create update", "cert-manager.io", "certificates"},
+    {SERVING, "get", "acme.cert-manager.io", "challenges"},
 
     /* An ApiServerSource watches with the rights of its own account. */
     {EVENTING, "create", "", "serviceaccounts/token"},
@@ -77,6 +76,8 @@ static const struct rule home_rules[] = {
     {BOTH, WRITE, "coordination.k8s.io", "leases"},
     {BOTH, "create update", "", "secrets"},
     {BOTH, "update patch", "", "pods"},
+    {SERVING, "list create patch delete", "route.openshift.io", "routes"},
+    {SERVING, "create update", "route.openshift.io", "routes/custom-host"},
     /* For KnativeServing and KnativeEventing. */
     {SERVING, "create update", "", "configmaps"},
     {BOTH, READ " update patch", "apps", "statefulsets statefulsets/scale", INSTALL_NAME},

@@ -64,7 +64,7 @@ def connect(knap, host, context, session=None):
     """A verified HTTP/1.1 connection to the TLS listener."""
     connection = http.client.HTTPConnection(host, knap.tls_port)
     connection.sock = context.wrap_socket(
-        socket.create_connection(("127.0.0.1", knap.tls_port), 60), server_hostname=host,
+        socket.create_connection((knap.address, knap.tls_port), 60), server_hostname=host,
         session=session)
     return connection
 
