@@ -262,6 +262,8 @@ static void check_napping(const struct spot *spec)
     obj_each_key(key, annotations.json)
         if (napping_suggest(key))
             caution(a, "annotation %s has no effect: did you mean %s?", key, napping_suggest(key));
+    if (a->request->on_kubernetes && napping_enabled(&napping))
+        caution(a, "pods nap only in standalone mode; on Kubernetes an idle pod is stopped");
 
     napping_parse(obj_get(a->object, "metadata.annotations"), &napping, NULL);
     if (in_template && napping_enabled(&napping))

@@ -3,6 +3,8 @@
 #include "api/object.h"
 #include "base/text.h"
 #include "cluster/backend.h"
+#include "cluster/filled.h"
+#include "cluster/remote.h"
 #include "cluster/visit.h"
 
 #define LABELS "metadata.labels."
@@ -57,7 +59,8 @@ static json_t *update(struct pass *pass, enum kind_id kind, json_t *have, const 
                       const char *const *keep, struct err *err)
 {
     json_auto_t *next = merge(pass, kind, have, want, keep);
-    if (obj_deleting(have) || json_equal(next, have))
+    bool filled = cluster_is_remote(pass->cluster) && !kind_get(kind)->custom;
+    if (obj_deleting(have) || (filled ? filled_equal(next, have) : json_equal(next, have)))
         return json_incref(have);
     json_t *stored = cluster_update(pass->cluster, kind, next, NULL, err);
     if (!stored)

@@ -1,6 +1,7 @@
 """What Serving does only on Kubernetes, where kubelets and ReplicaSets run the pods."""
 import contextlib
 import json
+import re
 
 from harness.host import until
 from harness.images import APP
@@ -123,10 +124,31 @@ def test_the_commands_work(ns):
     until(lambda: "marker" in ns.cli("logs", "ksvc/app").stdout, "the log")
 
 
+def test_a_pass_that_changes_nothing_writes_nothing(knap, ns):
+    def writes():
+        counter = (r'(?m)^apiserver_request_total.*group="(?:apps)?",'
+                   r'resource="(?:deployments|services)".*subresource="",verb="PUT".* (\S+)$')
+        return sum(map(float, re.findall(counter, knap.api.raw("GET", "/metrics").text)))
+
+    knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    obj = service("app", scaling={"initial-scale": 0},
+                  container={"livenessProbe": {"httpGet": {}}})
+    until(lambda: knap.api.raw("POST", ns.path(obj), obj).status == 201, "the new setting")
+    ns.wait("ksvc", "app")
+    before = writes()
+    assert before
+    # Each gives the Revision a pass.
+    for count in range(1, 21):
+        bound(ns, "app-00001", max=count)
+        until(lambda: ns.get("metrics", "app-00001")["metadata"]["annotations"].get(
+            "autoscaling.knative.dev/max-scale") == str(count), "the change to be passed on")
+    assert writes() - before < 10  # other Services may still be changing
+
+
 def test_napping_warns(ns):
     obj = service("app", scaling=QUICK)
     obj["spec"]["template"]["metadata"]["annotations"]["knap.dev/idle"] = "freeze"
-    ns.create(obj)
+    assert "standalone" in ns.knap.api.raw("POST", ns.path(obj), obj).headers["Warning"]
     until(lambda: "StandaloneOnly" in json.dumps(ns.list("events")), "the warning")
 
 

@@ -91,7 +91,11 @@ static void set_trials(struct known_pod *pod, json_t *probes)
 {
     if (obj_equal(probes, pod->probes))
         return;
-    struct trial *trials = probes ? xcalloc(json_array_size(probes), sizeof *trials) : NULL;
+    if (!probes) {
+        end_trials(pod);
+        return;
+    }
+    struct trial *trials = xcalloc(json_array_size(probes), sizeof *trials);
     obj_each(entry, probes)
         trials[entry_index] = (struct trial){
             .pod = pod,
@@ -101,7 +105,7 @@ static void set_trials(struct known_pod *pod, json_t *probes)
     end_trials(pod);
     pod->trials = trials;
     pod->probes = json_incref(probes);
-    pod->pods->crowd += probes != NULL;
+    pod->pods->crowd++;
     obj_each(entry, probes)
         trials[entry_index].prober = prober_new(&(struct prober_options){
             .checker = &pod->pods->checker,
