@@ -8,11 +8,21 @@
 #include "apiserver/router.h"
 #include "apiserver/user.h"
 #include "base/alloc.h"
+#include "base/delay.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "cluster/token.h"
+#include "cluster/watch.h"
 #include "http/server.h"
+
+enum {
+    RECHECK_SOON_MS = 1000, /* after a change that may end a right, so that a burst costs one */
+    RECHECK_MS = 60 * 1000, /* for tokens that expire, or lose their Pod or Secret */
+};
+
+static const enum kind_id kinds_of_rights[] = {KIND_SERVICE_ACCOUNT, KIND_ROLE, KIND_ROLE_BINDING,
+                                               KIND_CLUSTER_ROLE, KIND_CLUSTER_ROLE_BINDING};
 
 struct apiserver {
     struct apiserver_options options;
@@ -23,6 +33,10 @@ struct apiserver {
     struct controller *aggregation;
     struct list requests;
     struct passes passes;
+
+    struct cluster_subscription *rights[countof(kinds_of_rights)];
+    struct delay *recheck; /* armed while a request with grants may be open */
+    bool recheck_soon;
 };
 
 static bool authenticate(const struct apiserver *server, struct api_request *request,
@@ -40,11 +54,44 @@ static bool authenticate(const struct apiserver *server, struct api_request *req
     json_auto_t *user = request->by_admin ? user_admin()
                                           : user_of_token(cluster, server->credentials.account_key,
                                                           token, TOKEN_ISSUER, err);
-    if (user)
-        request->identity = pass ? json_incref(pass->identity)
-                                 : user_acting(cluster, user, request->head->fields, err);
-    request->user = obj_str(request->identity, "username");
-    return request->identity;
+    json_auto_t *disguise =
+        pass ? json_incref(pass->disguise) : user_disguise(request->head->fields);
+    json_auto_t *identity = user ? user_acting(cluster, user, disguise, err) : NULL;
+    if (identity && !request->identity) {
+        request->identity = json_incref(identity);
+        request->user = obj_str(identity, "username");
+        /* Nothing but a rotation ends the administrator's own rights. */
+        if (!request->by_admin || pass || json_array_size(disguise))
+            request->grants = json_array();
+    }
+    return identity;
+}
+
+/* A watch, a session or a slow upload must not outlast the token or the right that opened it. */
+static void recheck(void *arg)
+{
+    struct apiserver *server = arg;
+    server->recheck_soon = false;
+    list_foreach(request, &server->requests, struct api_request, link) {
+        if (!request->grants)
+            continue;
+        scoped(err_fini) struct err err = {0};
+        if (authenticate(server, request, &err) && api_recheck(request, &err)) {
+            delay_start(server->recheck, RECHECK_MS);
+        } else {
+            log_info("api", "cut an open request of %s: %s", request->user, err.message);
+            api_close(request);
+        }
+    }
+}
+
+static void on_rights_change(void *arg, const struct cluster_change *change)
+{
+    struct apiserver *server = arg;
+    if (change->before && delay_armed(server->recheck) && !server->recheck_soon) {
+        server->recheck_soon = true;
+        delay_start(server->recheck, RECHECK_SOON_MS);
+    }
 }
 
 static char *kubeconfig_of(const struct apiserver *server)
@@ -105,6 +152,20 @@ static void tell_version(struct api_request *request)
     api_respond_json(request, 200, version);
 }
 
+static void dispatch(struct apiserver *server, struct api_request *request)
+{
+    if (request->grants && !delay_armed(server->recheck))
+        delay_start(server->recheck, RECHECK_MS);
+    if (request->by_pass)
+        router_dispatch_pass(request);
+    else if (text_eq(request->path, "/knap/v1/console-links"))
+        links_issue(&server->passes, request, api_bearer_token(request));
+    else if (text_eq(request->path, "/knap/v1/token"))
+        rotate_token(server, request);
+    else
+        router_dispatch(request);
+}
+
 static void on_request(void *arg, struct http_stream *stream, const struct http_head *head,
                        bool end)
 {
@@ -122,16 +183,10 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
         tell_version(request);
     else if (text_has_prefix(request->path, LINKS_PAGE_PATH))
         links_serve_page(&server->passes, request);
-    else if (!authenticate(server, request, &err))
-        api_fail(request, &err);
-    else if (request->by_pass)
-        router_dispatch_pass(request);
-    else if (text_eq(request->path, "/knap/v1/console-links"))
-        links_issue(&server->passes, request, api_bearer_token(request));
-    else if (text_eq(request->path, "/knap/v1/token"))
-        rotate_token(server, request);
+    else if (authenticate(server, request, &err))
+        dispatch(server, request);
     else
-        router_dispatch(request);
+        api_fail(request, &err);
 }
 
 struct apiserver *apiserver_new(const struct apiserver_options *options, struct err *err)
@@ -140,6 +195,10 @@ struct apiserver *apiserver_new(const struct apiserver_options *options, struct 
     server->options = *options;
     server->loop = http_loop_new(cluster_loop(options->cluster));
     list_init(&server->requests);
+    server->recheck = delay_new(cluster_loop(options->cluster), recheck, server);
+    for (size_t i = 0; i < countof(kinds_of_rights); i++)
+        server->rights[i] =
+            cluster_subscribe(options->cluster, kinds_of_rights[i], on_rights_change, server);
     server->aggregation = controller_new(options->cluster, &roles_aggregation_controller, NULL);
     if (roles_ensure_defaults(options->cluster, err) &&
         credentials_load(&server->credentials, options->state_dir, err))
@@ -160,6 +219,9 @@ void apiserver_free(struct apiserver *server)
         return;
     list_foreach(request, &server->requests, struct api_request, link)
         api_close(request);
+    for (size_t i = 0; i < countof(kinds_of_rights); i++)
+        cluster_unsubscribe(server->rights[i]);
+    delay_free(server->recheck);
     controller_free(server->aggregation);
     http_server_free(server->http);
     http_loop_free(server->loop);

@@ -1,6 +1,7 @@
 #include "apiserver/links.h"
 
 #include "apiserver/apiserver.h"
+#include "apiserver/user.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cluster/cluster.h"
@@ -13,8 +14,9 @@ void links_issue(struct passes *passes, struct api_request *request, struct slic
     }
     if (!api_authorize(request, &(struct access){.verb = "post", .path = request->path}))
         return;
+    json_auto_t *disguise = user_disguise(request->head->fields);
     const struct console_pass *pass =
-        passes_issue(passes, token, request->identity, cluster_now_ms(request->options->cluster));
+        passes_issue(passes, token, disguise, cluster_now_ms(request->options->cluster));
     json_auto_t *answer =
         json_pack("{s:s+++, s:s}", "path", LINKS_PAGE_PATH, pass->key, "/#token=", pass->token,
                   "expires", time_format(pass->expires_ms).text);

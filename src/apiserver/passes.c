@@ -10,11 +10,11 @@ static void pass_fini(struct console_pass *pass)
     free(pass->key);
     free(pass->token);
     free(pass->maker_token);
-    json_decref(pass->identity);
+    json_decref(pass->disguise);
 }
 
 const struct console_pass *passes_issue(struct passes *passes, struct slice maker_token,
-                                        json_t *identity, int64_t wall_ms)
+                                        json_t *disguise, int64_t wall_ms)
 {
     struct console_pass *pass = &passes->items[passes->issued++ % PASSES_MAX];
     pass_fini(pass);
@@ -22,7 +22,7 @@ const struct console_pass *passes_issue(struct passes *passes, struct slice make
         .key = credentials_make_token(),
         .token = credentials_make_token(),
         .maker_token = slice_dup(maker_token),
-        .identity = json_incref(identity),
+        .disguise = json_incref(disguise),
         .expires_ms = wall_ms + PASS_LIFETIME_MS,
     };
     return pass;

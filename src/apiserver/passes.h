@@ -16,7 +16,7 @@ enum {
 struct console_pass {
     char *key, *token;
     char *maker_token;
-    json_t *identity;
+    json_t *disguise;   /* user.h: the maker's, whose right to it is checked at each use */
     int64_t expires_ms; /* wall clock */
 };
 
@@ -27,7 +27,7 @@ struct passes {
 };
 
 const struct console_pass *passes_issue(struct passes *passes, struct slice maker_token,
-                                        json_t *identity, int64_t wall_ms);
+                                        json_t *disguise, int64_t wall_ms);
 
 /* NULL unless it is in force. */
 const struct console_pass *passes_find_key(const struct passes *passes, struct slice key,

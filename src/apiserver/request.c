@@ -62,6 +62,7 @@ void api_close(struct api_request *request)
     http_stream_close(request->stream);
     list_remove(&request->link);
     json_decref(request->identity);
+    json_decref(request->grants);
     json_decref(request->query);
     json_decref(request->warnings);
     free(request->path);
@@ -94,10 +95,33 @@ bool api_check(const struct api_request *request, const struct access *access, s
 bool api_authorize(struct api_request *request, const struct access *access)
 {
     scoped(err_fini) struct err err = {0};
-    if (api_check(request, access, &err))
-        return true;
-    api_fail(request, &err);
-    return false;
+    if (!api_check(request, access, &err)) {
+        api_fail(request, &err);
+        return false;
+    }
+    if (request->grants)
+        json_array_append_new(
+            request->grants, json_pack("{s:s*, s:s*, s:s*, s:s*, s:s*, s:s*}", "verb", access->verb,
+                                       "group", access->group, "resource", access->resource, "ns",
+                                       access->ns, "name", access->name, "path", access->path));
+    return true;
+}
+
+bool api_recheck(const struct api_request *request, struct err *err)
+{
+    obj_each(grant, request->grants) {
+        const struct access access = {
+            .verb = obj_str(grant, "verb"),
+            .group = obj_str(grant, "group"),
+            .resource = obj_str(grant, "resource"),
+            .ns = obj_str(grant, "ns"),
+            .name = obj_str(grant, "name"),
+            .path = obj_str(grant, "path"),
+        };
+        if (!api_check(request, &access, err))
+            return false;
+    }
+    return true;
 }
 
 const char *api_query(const struct api_request *request, const char *name)
@@ -219,6 +243,7 @@ void api_respond_synced(struct api_request *request, int status, json_t *body)
     struct receipt *receipt = xmalloc(sizeof *receipt);
     *receipt = (struct receipt){.request = request, .status = status, .body = json_incref(body)};
     receipt->sync = cluster_sync(request->options->cluster, on_synced, receipt);
+    json_decref(take(request->grants)); /* it is done, so its client must hear of it */
     request->state = receipt;
     request->on_close = receipt_free;
 }

@@ -38,6 +38,7 @@ struct api_request {
 
     /* Private. */
     struct list link;
+    json_t *grants; /* what api_authorize has allowed, while that can still be taken back */
     void (*on_body)(struct api_request *request, struct slice body);
     void (*on_room)(void *state);
 };
@@ -59,6 +60,9 @@ struct slice api_bearer_token(const struct api_request *request);
 /* Whether the user may do this. If not, the second answers the request. */
 bool api_check(const struct api_request *request, const struct access *access, struct err *err);
 bool api_authorize(struct api_request *request, const struct access *access);
+
+/* Whether the user may still do all that is in `grants`. */
+bool api_recheck(const struct api_request *request, struct err *err);
 
 /* A query parameter, or NULL. */
 const char *api_query(const struct api_request *request, const char *name);

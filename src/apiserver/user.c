@@ -171,26 +171,34 @@ static void add_implied_groups(const struct disguise *d)
         json_array_append_new(obj_ensure_array(d->user, "groups"), json_string(implied));
 }
 
-json_t *user_acting(struct cluster *cluster, json_t *user, struct http_fields fields,
-                    struct err *err)
+json_t *user_disguise(struct http_fields fields)
 {
     const struct slice prefix = SLICE("impersonate-");
-    scoped(disguise_fini) struct disguise d = {.cluster = cluster, .real = user};
+    json_t *disguise = json_array();
     for (size_t i = 0; i < fields.count; i++) {
         struct slice name = fields.items[i].name;
         if (!slice_eq_nocase((struct slice){name.data, MIN(name.len, prefix.len)}, prefix))
             continue;
-        scoped(free_drop) char *part = slice_dup(slice_skip(name, prefix.len));
+        scoped(free_drop) char *part = text_from_bytes(slice_skip(name, prefix.len));
         scoped(free_drop) char *value = text_from_bytes(fields.items[i].value);
         for (char *c = part; *c; c++)
             *c = ascii_lower(*c);
-        d.user = d.user ?: json_object();
-        d.held = d.held ?: rbac_rules(cluster, user, NULL);
-        if (!add_part(&d, part, value, err))
-            return NULL;
+        json_array_append_new(disguise, json_pack("{s:s, s:s}", "part", part, "value", value));
     }
-    if (!d.user)
+    return disguise;
+}
+
+json_t *user_acting(struct cluster *cluster, json_t *user, const json_t *disguise, struct err *err)
+{
+    if (!json_array_size(disguise))
         return json_incref(user);
+    scoped(disguise_fini) struct disguise d = {.cluster = cluster,
+                                               .held = rbac_rules(cluster, user, NULL),
+                                               .real = user,
+                                               .user = json_object()};
+    obj_each(field, disguise)
+        if (!add_part(&d, obj_str(field, "part"), obj_str(field, "value"), err))
+            return NULL;
     if (!obj_get(d.user, "username")) {
         err_set(err, ERR_MALFORMED, "impersonation needs a user: add --as, or Impersonate-User");
         return NULL;

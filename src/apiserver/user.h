@@ -1,5 +1,5 @@
-/* user.h: who makes a request. Each function gives a new UserInfo, {username, uid, groups, extra},
- * or NULL. */
+/* user.h: who makes a request. A user is a UserInfo, {username, uid, groups, extra}. Each function
+ * gives a new value, or NULL. */
 #pragma once
 
 #include "base/json.h"
@@ -18,7 +18,9 @@ json_t *user_of_account(const char *ns, const char *name);
 json_t *user_of_token(struct cluster *cluster, const struct token_key *key, struct slice token,
                       const char *audience, struct err *err);
 
-/* Whom `user` acts as: the one that the Impersonate- fields describe, if `user` may impersonate
- * every part of it; without such fields, `user`. */
-json_t *user_acting(struct cluster *cluster, json_t *user, struct http_fields fields,
-                    struct err *err);
+/* What a request's Impersonate- fields ask for: an array, empty if there are none. */
+json_t *user_disguise(struct http_fields fields);
+
+/* Whom `user` acts as: the one that `disguise` describes, if `user` may impersonate every part of
+ * it; with an empty one, `user`. */
+json_t *user_acting(struct cluster *cluster, json_t *user, const json_t *disguise, struct err *err);

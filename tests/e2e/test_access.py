@@ -267,6 +267,24 @@ def test_a_pods_token_has_no_rights_and_ends_with_the_pod(ns):
     assert refusal(whoami, inside).code == 401
 
 
+def test_an_open_watch_ends_with_its_right_or_its_account(ns):
+    def names(events):
+        seen = []
+        with contextlib.suppress(http.client.IncompleteRead, ConnectionError, ssl.SSLEOFError):
+            seen.extend(event["object"]["metadata"]["name"] for event in events)
+        return seen
+
+    kept, unbound, deleted = (account(ns, name, rule("watch", "secrets"))
+                              for name in ("kept", "unbound", "deleted"))
+    with (kept.watch("secrets") as goes_on, unbound.watch("secrets") as without_right,
+          deleted.watch("secrets") as without_account):
+        ns.delete("rolebindings", "unbound")
+        ns.delete("serviceaccounts", "deleted")
+        assert names(without_right) == names(without_account) == []
+        ns.create(secret("later"))
+        assert next(goes_on)["object"]["metadata"]["name"] == "later"
+
+
 def test_rotation_ends_the_old_token_and_its_watches(own_knap):
     knap = own_knap(start=False).start()
     ns = knap.namespace("default")

@@ -12,7 +12,7 @@ from harness.flows import Subscribers, manifest, ready, reference, send, to
 from harness.host import until
 from harness.namespace import service
 from harness.server import SANITIZED
-from test_access import binding, holding, rbac, refusal, rule, token_of
+from test_access import account, binding, holding, rbac, refusal, rule, token_of
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 ENDPOINTS = "/knap/v1/console"
@@ -47,8 +47,8 @@ def look_everywhere(page, name):
         page.picture(f"{name}-{width}-{'dark' if dark else 'light'}")
 
 
-def link_of(ns):
-    link = urlsplit(ns.knap.api.call("POST", "/knap/v1/console-links")["path"])
+def link_of(ns, headers=None):
+    link = urlsplit(ns.knap.api.call("POST", "/knap/v1/console-links", None, headers)["path"])
     return link.path, holding(ns, link.fragment.removeprefix("token=")).knap.api
 
 
@@ -107,6 +107,9 @@ def test_traffic_is_split_and_rolled_back(page, ns):
     ns.deploy("app", env={"TARGET": "two"},
               traffic=[{"latestRevision": True, "percent": 100, "tag": "new"}])
     page.go(f"#/services/{ns.name}/app")
+    page.type("[aria-label='Percent for @latest']", "100")
+    page.click("button.primary")
+    page.wait("button.primary:disabled")
     page.type("[aria-label='Percent for app-00001']", "30")
     page.wait("[role=status]", "130%")
     page.type("[aria-label='Percent for @latest']", "70")
@@ -246,5 +249,12 @@ def test_a_link_has_its_makers_rights(own_knap):
     for closed in "load", "devices", "flow":
         assert link.raw("GET", f"{ENDPOINTS}/{closed}").status == 403
     assert link.raw("GET", ns.path("pods", "-/log")).status == 403
+
+    deputy = account(ns, "deputy", rule("impersonate", "serviceaccounts"))
+    _, borrowed = link_of(deputy, {"Impersonate-User": f"system:serviceaccount:{ns.name}:viewer"})
+    assert borrowed.raw("GET", f"{ENDPOINTS}/services").status == 200
+    ns.delete("rolebindings", "deputy")
+    assert borrowed.raw("GET", f"{ENDPOINTS}/services").status == 403
+
     ns.delete("serviceaccounts", "viewer")
     assert link.raw("GET", f"{ENDPOINTS}/services").status == 401

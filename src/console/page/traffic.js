@@ -53,8 +53,9 @@ export function trafficPane(path) {
   async function save({base, shares}) {
     try {
       const body = JSON.stringify({from: base, to: targetsFor(base, shares)});
-      await call(`${path}/traffic`, {method: 'PUT', body});
+      service = {...service, ...await call(`${path}/traffic`, {method: 'PUT', body})};
       draft = null;
+      drawn = '';
       say('good', 'Saved.');
     } catch (error) {
       say('bad', error.message);
