@@ -15,6 +15,9 @@ struct broker_class {
     void (*put_trigger)(void *arg, struct pass *pass, const struct conditions *set,
                         const char *type, const json_t *broker, const struct hop *hop);
 
+    /* Whether this replica has found out if it can take the Broker's events. */
+    bool (*has_tried)(void *arg, const json_t *broker);
+
     /* The Broker or Trigger of the pass is gone, or is not of this class. */
     void (*drop)(void *arg, struct pass *pass);
     void *arg;

@@ -106,8 +106,11 @@ static bool has_topics(struct eventing_control *control, enum kind_id id,
     obj_each(topic, topics) {
         struct plane_topic_name name = {kind, obj_namespace(topic), obj_name(topic)};
         struct plane_topic_state state;
-        if (!obj_deleting(topic) && !class_of_broker(control, topic) &&
-            !plane_read_topic(control->plane, name, &state))
+        const struct broker_class *class =
+            id == KIND_BROKER ? class_of_broker(control, topic) : NULL;
+        if (condition_is_true(topic, CONDITION_READY) && !obj_deleting(topic) &&
+            !(class ? class->has_tried(class->arg, topic)
+                    : plane_read_topic(control->plane, name, &state)))
             return false;
     }
     return true;

@@ -30,5 +30,5 @@ void eventing_control_lead(struct eventing_control *control, bool lead);
 /* What the other replicas' logs hold, as totals_add gives it, for the status. Gains a reference. */
 void eventing_control_set_elsewhere(struct eventing_control *control, json_t *report);
 
-/* Whether the plane has every Broker and channel that keeps its events in the log. */
+/* Whether this replica has set up every Broker and channel that is ready. */
 bool eventing_control_loaded(struct eventing_control *control);

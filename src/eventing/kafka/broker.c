@@ -126,6 +126,14 @@ static void put_trigger(void *arg, struct pass *pass, const struct conditions *s
         condition_remove(trigger, CONDITION_DELIVERING);
 }
 
+static bool has_tried(void *arg, const json_t *broker)
+{
+    struct kafka_class *kafka = arg;
+    scoped(free_drop) char *key = xasprintf("%s/%s", obj_namespace(broker), obj_name(broker));
+    struct kafka_client *client = map_get(&kafka->brokers.clients, key);
+    return client && kafka_client_state(client).status != CONDITION_UNKNOWN;
+}
+
 static void drop(void *arg, struct pass *pass)
 {
     struct kafka_class *kafka = arg;
@@ -138,7 +146,7 @@ struct broker_class *kafka_class_new(struct plane *plane)
 {
     struct kafka_class *kafka = xmalloc(sizeof *kafka);
     *kafka = (struct kafka_class){
-        .class = {BROKER_CLASS_KAFKA, SERVICE, put_broker, put_trigger, drop, kafka},
+        .class = {BROKER_CLASS_KAFKA, SERVICE, put_broker, put_trigger, has_tried, drop, kafka},
         .plane = plane,
         .brokers.plane = plane,
         .triggers.plane = plane,

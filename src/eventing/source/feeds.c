@@ -39,7 +39,7 @@ struct feed {
 
 static void set_problem(struct feed *feed, const char *problem)
 {
-    if (text_eq(feed->problem, problem))
+    if (!feed->problem == !problem && text_eq(feed->problem, problem))
         return;
     free(feed->problem);
     feed->problem = xstrdup(problem);
