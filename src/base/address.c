@@ -65,6 +65,14 @@ struct address_text address_format(const union address *address)
     return out;
 }
 
+bool address_eq(const union address *a, const union address *b)
+{
+    if (a->any.sa_family != b->any.sa_family || address_port(a) != address_port(b))
+        return false;
+    return a->any.sa_family == AF_INET6 ? IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr)
+                                        : a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
+}
+
 uint16_t address_port(const union address *address)
 {
     return ntohs(address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port);

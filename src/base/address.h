@@ -25,6 +25,9 @@ bool address_from_ip(const char *ip, uint16_t port, union address *address);
 struct address_text address_format(const union address *address);
 struct address_text address_format_ip(const union address *address);
 
+/* Whether the IP addresses and the ports are the same. */
+bool address_eq(const union address *a, const union address *b);
+
 uint16_t address_port(const union address *address);
 socklen_t address_size(const union address *address);
 

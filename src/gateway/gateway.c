@@ -214,6 +214,12 @@ void gateway_set_owners(struct gateway *gateway, const struct shard_owner owners
     queues_set_owners(&gateway->queues, owners);
 }
 
+void gateway_lose_owner(struct gateway *gateway, const union address *owner)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_lose_owner(gateway->workers[i], owner);
+}
+
 json_t *gateway_read_leftovers(struct gateway *gateway)
 {
     return queues_read_leftovers(&gateway->queues);

@@ -427,6 +427,15 @@ void proxy_start_relayed(struct proxy *proxy, struct http_stream *client, bool e
     begin(x, passage_now_us());
 }
 
+void proxy_lose_owner(struct proxy *proxy, const union address *owner)
+{
+    const struct http_failure lost = {.error = HTTP_ERROR_CLOSED, .message = "it is out of reach"};
+    relay_forget(&proxy->relay, owner);
+    list_foreach(x, &proxy->open.all, struct exchange, deadline.link)
+        if (x->passage.away && !x->status && address_eq(&x->passage.owner, owner))
+            on_owner_error(x, &lost);
+}
+
 void proxy_close(struct proxy *proxy)
 {
     proxy->closed = true;

@@ -41,5 +41,8 @@ void proxy_start_relayed(struct proxy *proxy, struct http_stream *client, bool e
 /* Carries on with the requests that have arrived in the inbox. */
 void proxy_collect(struct proxy *proxy);
 
+/* As gateway_lose_owner. */
+void proxy_lose_owner(struct proxy *proxy, const union address *owner);
+
 /* Ends every open request, and refuses those that come later. */
 void proxy_close(struct proxy *proxy);

@@ -317,11 +317,6 @@ static void retire(struct hold *hold, struct pod *pod)
     hold->notice = was_ready && !count_ready(hold->queue);
 }
 
-static bool same_address(const union address *a, const union address *b)
-{
-    return strcmp(address_format(a).text, address_format(b).text) == 0;
-}
-
 void queue_pod_ready(struct queue *queue, const char *name, const union address *address)
 {
     HOLD(hold, queue);
@@ -333,7 +328,7 @@ void queue_pod_ready(struct queue *queue, const char *name, const union address 
     struct pod *pod = pod_set_find(queue->pods, name);
     if (pod)
         release_watchers(&hold, pod);
-    if (pod && same_address(&pod->address, address)) {
+    if (pod && address_eq(&pod->address, address)) {
         pod->state &= ~(POD_RETIRED | POD_RESTING);
         pod->last_refusal_ms = 0;
     } else {

@@ -29,14 +29,20 @@ void relay_fini(struct relay *relay)
         owner_pool_free(entry);
 }
 
+void relay_forget(struct relay *relay, const union address *owner)
+{
+    list_foreach(entry, &relay->pools, struct owner_pool, link)
+        if (address_eq(&entry->address, owner))
+            owner_pool_free(entry);
+}
+
 /* In the app's own version of HTTP, so that the hop changes nothing that the app can see. */
 struct http_pool *relay_pool(struct relay *relay, struct http_loop *http,
                              const union address *owner, bool h2c)
 {
     size_t count = 0;
     list_foreach(entry, &relay->pools, struct owner_pool, link) {
-        if (entry->h2c == h2c &&
-            memcmp(&entry->address.any, &owner->any, address_size(owner)) == 0) {
+        if (entry->h2c == h2c && address_eq(&entry->address, owner)) {
             list_remove(&entry->link);
             list_push_front(&relay->pools, &entry->link);
             return entry->pool;

@@ -27,6 +27,7 @@ struct relay {
 };
 
 void relay_fini(struct relay *relay);
+void relay_forget(struct relay *relay, const union address *owner);
 struct http_pool *relay_pool(struct relay *relay, struct http_loop *http,
                              const union address *owner, bool h2c);
 

@@ -13,6 +13,10 @@ struct gateway;
  * listener for peers starts with none. */
 void gateway_set_owners(struct gateway *gateway, const struct shard_owner owners[SHARD_COUNT]);
 
+/* That replica is gone, perhaps without closing a connection. Requests that it has not begun to
+ * answer are sent again if that is safe, and else fail. */
+void gateway_lose_owner(struct gateway *gateway, const union address *owner);
+
 /* What is still in flight for revisions that are no longer owned here: {revision: {pod: count}}. */
 json_t *gateway_read_leftovers(struct gateway *gateway);
 

@@ -253,6 +253,24 @@ void worker_trust(struct worker *worker, const char *proxies)
         apply_trust(trust);
 }
 
+struct loss {
+    struct proxy *proxy;
+    union address owner;
+};
+
+static void apply_loss(void *arg)
+{
+    scoped(free_drop) struct loss *loss = arg;
+    proxy_lose_owner(loss->proxy, &loss->owner);
+}
+
+void worker_lose_owner(struct worker *worker, const union address *owner)
+{
+    struct loss *loss = xmalloc(sizeof *loss);
+    *loss = (struct loss){&worker->proxy, *owner};
+    worker_post(worker, apply_loss, loss);
+}
+
 static void count_down(void *arg)
 {
     struct stage *stage = arg;

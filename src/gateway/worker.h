@@ -21,6 +21,9 @@ void worker_post(struct worker *worker, void (*run)(void *arg), void *arg);
 /* The proxies whose forwarding headers are believed, as networks_parse reads them. */
 void worker_trust(struct worker *worker, const char *proxies);
 
+/* Safe on any thread. As gateway_lose_owner. */
+void worker_lose_owner(struct worker *worker, const union address *owner);
+
 enum worker_stage {
     WORKER_DRAIN_PUBLIC,   /* done when the public listeners have no connection left */
     WORKER_DRAIN_INTERNAL, /* the same for the internal ones */

@@ -64,6 +64,11 @@ static void set_owners(void *k, const struct shard_owner owners[SHARD_COUNT])
     gateway_set_owners(gateway_of(k), owners);
 }
 
+static void lose_owner(void *k, const union address *owner)
+{
+    gateway_lose_owner(gateway_of(k), owner);
+}
+
 static json_t *read_leftovers(void *k)
 {
     return gateway_read_leftovers(gateway_of(k));
@@ -86,8 +91,17 @@ static void on_waiting(void *k, const char *ns, const char *revision)
 
 static void *start_election(struct kubernetes *k, struct err *err)
 {
-    const struct peers_hooks hooks = {on_lead,       on_ready,    set_owners, read_leftovers,
-                                      set_leftovers, take_demand, on_waiting, k};
+    const struct peers_hooks hooks = {
+        .lead = on_lead,
+        .ready = on_ready,
+        .set_owners = set_owners,
+        .lose_owner = lose_owner,
+        .read_leftovers = read_leftovers,
+        .set_leftovers = set_leftovers,
+        .take_demand = take_demand,
+        .waiting = on_waiting,
+        .arg = k,
+    };
     gateway_set_leading(k->gateway, false);
     kubernetes_hold_ready(k);
     return peers_start(k->peers, &k->access, &hooks, err) ? k->peers : NULL;

@@ -104,8 +104,7 @@ static void tell_owners(struct peers *peers)
     for (size_t i = 0; i < SHARD_COUNT && same; i++)
         same = owners[i].state == peers->owners[i].state &&
                (owners[i].state != SHARD_ELSEWHERE ||
-                memcmp(&owners[i].address.any, &peers->owners[i].address.any,
-                       address_size(&owners[i].address)) == 0);
+                address_eq(&owners[i].address, &peers->owners[i].address));
     if (same)
         return;
     memcpy(peers->owners, owners, sizeof owners);
@@ -128,12 +127,14 @@ void exchange_settle(struct peers *peers)
     const struct roster_report *own = &peers->roster.own, *before = &peers->settled;
     bool was_cut_off = peers->owners[0].state == SHARD_CUT_OFF;
     roster_step(&peers->roster, clock_mono_ms());
-    if (peers->roster.cut_off && !was_cut_off)
-        log_warn("peers", "cut off from the leader %s; not ready until it answers again",
-                 peers->roster.leader);
     forget_those_gone(peers);
     tell_leftovers(peers); /* first, or their slots would be given out twice */
     tell_owners(peers);
+    if (peers->roster.cut_off && !was_cut_off) {
+        const struct roster_member *leader = map_get(&peers->roster.members, peers->roster.leader);
+        log_warn("peers", "cut off from the leader %s; not ready until it answers", leader->name);
+        peers->hooks.lose_owner(peers->hooks.arg, &leader->address);
+    }
 
     bool ready = is_ready(peers);
     if (ready != peers->ready || own->leading != before->leading)

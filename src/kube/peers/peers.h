@@ -17,8 +17,9 @@ struct peers_hooks {
     void (*lead)(void *arg, bool lead);
     void (*ready)(void *arg, bool ready);
 
-    /* The rest run on any thread, one at a time. The first four are as in gateway/replicas.h. */
+    /* The rest run on any thread, one at a time. The first five are as in gateway/replicas.h. */
     void (*set_owners)(void *arg, const struct shard_owner owners[SHARD_COUNT]);
+    void (*lose_owner)(void *arg, const union address *owner);
     json_t *(*read_leftovers)(void *arg);
     void (*set_leftovers)(void *arg, const json_t *leftovers);
     json_t *(*take_demand)(void *arg);

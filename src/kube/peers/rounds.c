@@ -115,9 +115,10 @@ static void match_lines(struct rounds *rounds)
     map_foreach(entry, &rounds->lines) {
         const struct line *line = entry->value;
         const struct roster_member *member = map_get(&peers->roster.members, line->name);
-        if (!member || member->gone ||
-            memcmp(&member->address.any, &line->address.any, address_size(&line->address)) != 0)
+        if (!member || member->gone || !address_eq(&member->address, &line->address)) {
+            peers->hooks.lose_owner(peers->hooks.arg, &line->address);
             line_free(map_remove(&rounds->lines, entry->key));
+        }
     }
     map_foreach(entry, &peers->roster.members) {
         const struct roster_member *member = entry->value;

@@ -173,7 +173,8 @@ static inline bool is_drained(void *arg)
 static inline void start_gateway(void)
 {
     struct gateway_listener listeners[] = {{t.public.fd, false}, {t.internal.fd, true}};
-    struct gateway_options options = {listeners, 2, 2, "10.9.0.1", {on_waiting, on_idle}, guest};
+    struct gateway_options options = {
+        listeners, 2, 2, "10.9.0.1", .hooks = {on_waiting, on_idle}, .guest = guest};
     struct err err = {0};
     t.gateway = gateway_new(t.world->cluster, &options, &err);
     assert_non_null(t.gateway);
