@@ -8,6 +8,7 @@ from harness.images import APP
 from harness.namespace import QUICK, condition, service
 from harness.workloads import core
 
+INSTALL = ["--replicas", "2"]
 DRAINING = "knap.dev/draining"
 GPU = "example.com/gpu"
 
@@ -35,14 +36,18 @@ def bound(ns, revision, **annotations):
         f"autoscaling.knative.dev/{key}-scale": str(value) for key, value in annotations.items()}}})
 
 
-def test_a_request_does_not_wait_for_the_kubelet(knap, ns):
-    knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+def create_asleep(ns, obj):
+    ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    until(lambda: ns.knap.api.raw("POST", ns.path(obj), obj).status == 201, "the new setting")
+    ns.wait("ksvc", obj["metadata"]["name"])
+
+
+def test_a_request_does_not_wait_for_the_kubelet(ns):
     # The kubelet will not try this probe for an hour.
     probe = {"httpGet": {"path": "/health"}, "initialDelaySeconds": 3600, "periodSeconds": 1}
     obj = service("cold", env={"FAIL_FOR_MS": 2000}, scaling={"initial-scale": 0},
                   container={"readinessProbe": probe})
-    until(lambda: knap.api.raw("POST", ns.path(obj), obj).status == 201, "the new setting")
-    ns.wait("ksvc", "cold")
+    create_asleep(ns, obj)
     assert not ns.pods("cold")
 
     assert ns.request("cold").status == 200
@@ -130,11 +135,8 @@ def test_a_pass_that_changes_nothing_writes_nothing(knap, ns):
                    r'resource="(?:deployments|services)".*subresource="",verb="PUT".* (\S+)$')
         return sum(map(float, re.findall(counter, knap.api.raw("GET", "/metrics").text)))
 
-    knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
-    obj = service("app", scaling={"initial-scale": 0},
-                  container={"livenessProbe": {"httpGet": {}}})
-    until(lambda: knap.api.raw("POST", ns.path(obj), obj).status == 201, "the new setting")
-    ns.wait("ksvc", "app")
+    create_asleep(ns, service("app", scaling={"initial-scale": 0},
+                              container={"livenessProbe": {"httpGet": {}}}))
     before = writes()
     assert before
     # Each gives the Revision a pass.
@@ -164,14 +166,14 @@ def test_knative_serving_sets_the_settings_the_service_and_the_replicas(knap):
 
     knap.changed()
     obj = {"apiVersion": "operator.knative.dev/v1beta1", "kind": "KnativeServing",
-           "metadata": {"name": "knative-serving"}, **resource(2, "NodePort")}
+           "metadata": {"name": "knative-serving"}, **resource(1, "NodePort")}
     obj["spec"]["config"] = {"autoscaler": {"max-scale": "7"}}
     knap.system.create(obj)
     try:
-        applied(2, "NodePort")
+        applied(1, "NodePort")
         assert knap.system.get("configmaps", "config-autoscaler")["data"]["max-scale"] == "7"
-        knap.system.patch("knativeservings", "knative-serving", resource(1, "ClusterIP"))
-        applied(1, "ClusterIP")
+        knap.system.patch("knativeservings", "knative-serving", resource(2, "ClusterIP"))
+        applied(2, "ClusterIP")
         knap.system.patch("knativeservings", "knative-serving", resource(0, "ClusterIP"))
         until(lambda: "at least 1" in json.dumps(knap.system.list("events")), "a warning")
     finally:
