@@ -1,14 +1,17 @@
 """HTTPS at the gateway, with certificates from Secrets, the local CA and pebble."""
+import asyncio
 import base64
 import contextlib
 import os
 import ssl
 
+import grpc
 import pytest
+import websockets
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from conftest import serving
-from harness import tls
+from harness import streams, tls
 from harness.api import ApiError, read_response
 from harness.host import free_port, until
 from harness.namespace import condition
@@ -113,6 +116,38 @@ def test_the_local_ca_is_switched_on_and_off_while_knap_runs(knap, ns, tmp_path)
     knap.configure("network", {"auto-tls": "Disabled", "http-protocol": None})
     ns.wait("routes", "app", type=PROVISIONED, reason="TLSNotEnabled")
     until(lambda: tls.get(knap, APP, ca) is None, "the certificate to go")
+
+
+def test_grpc_and_websocket_pass_and_local_hosts_stay_closed(knap, ns):
+    streams.install(knap)
+    knap.configure("network", {"external-domain-tls": "Enabled"})
+    own = knap.namespace()
+    for name, container in ("rpc", streams.GRPC), ("echo", streams.WEBSOCKET):
+        own.deploy(name, container=container)
+    until(lambda: own.wait("ksvc", "echo")["status"]["url"].startswith("https:"), "an https URL")
+    ca, large = tls.local_ca(knap), os.urandom(1 << 20)
+    until(lambda: tls.get(knap, own.host("echo"), ca), "a certificate")
+
+    with grpc.secure_channel(f"ipv4:127.0.0.1:{knap.tls_port}",
+                             grpc.ssl_channel_credentials(ca.encode()),
+                             [("grpc.ssl_target_name_override", own.host("rpc"))]) as channel:
+        reply, call = channel.unary_unary("/knap.Test/Echo").with_call(
+            large, timeout=60, wait_for_ready=True)
+        assert reply == large and dict(call.trailing_metadata())["x-size"] == str(len(large))
+
+    async def talk(host):
+        async with websockets.connect(f"wss://{host}/", host="127.0.0.1", port=knap.tls_port,
+                                      ssl=tls.trusting(ca), server_hostname=host, max_size=None,
+                                      compression=None, open_timeout=60) as socket:
+            await socket.send(large)
+            return await socket.recv()
+    assert asyncio.run(talk(own.host("echo"))) == large
+
+    with contextlib.closing(tls.connect(knap, own.host("echo"), tls.trusting(ca))) as connection:
+        connection.request("GET", "/", headers={"Host": "app.default.svc.cluster.local"})
+        assert read_response(connection).status == 404
+    for name in "rpc", "echo":
+        own.delete("ksvc", name)
 
 
 def test_a_secret_is_reloaded_without_cutting_a_connection(knap, ns):
