@@ -17,7 +17,7 @@ from harness.host import until  # noqa: E402
 from harness.installed import Installed  # noqa: E402
 from harness.namespace import Namespace, condition, service  # noqa: E402
 
-ACTIVE = 20
+ACTIVE = 10
 WRITE = re.compile(r'^apiserver_request_duration_seconds_(sum|count)\{(?![^}]*"(?:leases|pods)")'
                    r'[^}]*verb="(?:POST|PUT|PATCH|DELETE)"[^}]*\} (\S+)', re.MULTILINE)
 
@@ -57,7 +57,7 @@ class Bench:
             (now - then) / count for now, then in zip(self.read(), before))
         print(f"{what}: CPU {leader:.3f} ms at the leader and {follower:.3f} ms at the follower; "
               f"memory {leader_kb:+.1f} and {follower_kb:+.1f} kB; {writes:.1f} writes of "
-              f"{1000 * write_s / max(writes, 1e-9):.1f} ms; {wall_s:.3f} s", flush=True)
+              f"{1000 * write_s / max(writes, 1e-9):.1f} ms; {1000 * wall_s:.2f} ms of wall time", flush=True)
 
     def rest(self, what: str) -> None:
         with self.measure(what, 5):
@@ -67,7 +67,7 @@ class Bench:
         return self.pods[which]["status"]["podIP"], 8080
 
     def requests(self, ns: Namespace, name: str, which: int) -> None:
-        count = 20000
+        count = 4000
         with self.measure(f"a request for {name} at the {('leader', 'follower')[which]}", count):
             report = subprocess.run(
                 ["h2load", "--h1", "-c16", f"-n{count}", "-H", f":authority: {ns.host(name)}",
@@ -95,6 +95,7 @@ def main(count: int) -> None:
     with entered() as cluster:
         knap = Installed(cluster, {"config-autoscaler": {"allow-zero-initial-scale": "true"}})
         bench = Bench(knap.install("--replicas", "2"))
+        bench.restart_follower(0)
         ns = knap.namespace()
         ns.deploy("plain", scaling={"min-scale": 1, "max-scale": 1})
         ns.deploy("limited", scaling={"min-scale": 1, "max-scale": 1}, containerConcurrency=100)

@@ -44,6 +44,7 @@ struct worker {
     struct proxy proxy;
     struct gateway_guest guest;
     void *guest_state;
+    bool guest_drained; /* it has been told to */
     struct queues *queues;
     struct gateway_peers peers;
     struct stage stages[WORKER_STAGES];
@@ -81,6 +82,10 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     struct listener *listener = arg;
     struct worker *worker = listener->worker;
     bool internal = listener->drained_in == WORKER_DRAIN_INTERNAL;
+    if (worker->proxy.closed) { /* an event accepted now would miss the hand-over of the log */
+        refusal_send(stream, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
+        return;
+    }
     if (internal && worker->guest.offer && worker->guest.offer(worker->guest_state, stream, end))
         return;
     struct route route;
@@ -285,6 +290,11 @@ static void cut(struct worker *worker)
     proxy_close(&worker->proxy);
 }
 
+static void ignore(void *arg)
+{
+    (void)arg;
+}
+
 static void run_stage(void *arg)
 {
     struct stage *stage = arg;
@@ -297,7 +307,10 @@ static void run_stage(void *arg)
     }
     if (which == WORKER_CUT)
         cut(worker);
+    if (which == WORKER_CUT && worker->guest.drain && !worker->guest_drained)
+        worker->guest.drain(worker->guest_state, ignore, NULL);
     if (which == WORKER_DRAIN_INTERNAL && worker->guest.drain) {
+        worker->guest_drained = true;
         stage->pending++;
         worker->guest.drain(worker->guest_state, count_down, stage);
     }
