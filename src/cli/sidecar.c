@@ -23,7 +23,7 @@
 
 enum {
     /* A hook that no SIGTERM follows is for a restart of the app alone. */
-    HOOK_PATIENCE_MS = 1000,
+    HOOK_PATIENCE_MS = 5000,
     HOOKS_MAX = 64, /* one for each container */
     QUIET_STEP_MS = 250,
     /* The kubelet's grace period ends a drain long before this. */

@@ -116,11 +116,12 @@ static bool serve_host(struct pass *pass, const struct conditions *set, json_t *
                pass_prune_children(pass, mapping, KIND_CERTIFICATE, err) &&
                https_maintain(pass, set, hosts, err);
     }
+    if (!plugin_pass_key(pass, mapping, child_name(pass->name, "").text, err))
+        return false;
     /* As with a Route, a bad target leaves the host with the one that it had. */
     scoped(free_drop) char *backend = resolve_reference(pass, set);
     if (!backend)
-        return child_pass_key(pass, mapping, KIND_INGRESS, child_name(pass->name, "").text, err) &&
-               https_maintain(pass, set, hosts, err);
+        return https_maintain(pass, set, hosts, err);
     if (!https_apply(pass, set, hosts, err))
         return false;
 

@@ -143,7 +143,7 @@ static bool reconcile(struct pass *pass, json_t *route, struct err *err)
 {
     const struct conditions set = {route, dependents, pass->now_ms};
     bool assigned = withdraw_if_hidden(pass, route, err) &&
-                    child_pass_key(pass, route, KIND_INGRESS, pass->name, err) &&
+                    plugin_pass_key(pass, route, pass->name, err) &&
                     assign_traffic(pass, &set, err);
     return routing_state_sync(pass, route, err) && assigned;
 }

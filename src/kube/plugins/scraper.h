@@ -17,4 +17,4 @@ void scraper_free(struct scraper *scraper);
 
 /* What the revision's sidecars last said. It also asks them again, about once a second at most, so
  * a revision that nobody reads costs nothing. */
-struct scraped scraper_read(struct scraper *scraper, const char *ns, const char *revision);
+struct scraped scraper_read(struct scraper *scraper, const char *ns, const char *name);
