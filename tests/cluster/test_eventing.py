@@ -19,9 +19,13 @@ INSTALL = ["--replicas", "2"]
 PATIENT = {"retry": 10000, "backoffPolicy": "linear", "backoffDelay": "PT0.2S"}
 
 
+class Roomy(Subscribers):
+    request_queue_size = 256  # a backlog comes on many connections at once
+
+
 @pytest.fixture
 def subscribers():
-    with Subscribers() as running:
+    with Roomy() as running:
         yield running
 
 

@@ -82,11 +82,11 @@ def test_api_server_source_has_its_accounts_rights(ns, sink):
     grant()
     made = ns.create(core("Secret", "during"))
     assert json.loads(sink.accepted(1)[0]["data"]) == made
-    ns.delete("rolebindings", "reader")
-    ns.create(core("Secret", "after"))
-    ns.wait("apiserversources", "a", "False")
-
-    grant()
+    if ns.knap.standalone:  # Kubernetes lets a watch that is open go on
+        ns.delete("rolebindings", "reader")
+        ns.create(core("Secret", "after"))
+        ns.wait("apiserversources", "a", "False")
+        grant()
     ns.delete("secrets", "during")
     assert [(event["name"], event["type"]) for event in sink.accepted(2)] == [
         ("during", "dev.knative.apiserver.resource.add"),

@@ -22,7 +22,7 @@ enum {
     CALL_MS = 10 * 1000,
     ASK_MS = 10,
     RETRY_MS = 500,
-    PATIENCE_MS = 20 * 1000, /* for one page */
+    PATIENCE_MS = 20 * 1000, /* without a page that is taken */
 };
 
 struct handover {
@@ -31,7 +31,8 @@ struct handover {
     struct delay *timer;
     struct plane_errand *reading;
     struct peer_client *peer;
-    size_t turn; /* among the peers */
+    bool look_again; /* a drain that was cut short lets late events in */
+    size_t turn;     /* among the peers */
 
     int64_t from, next, moved, give_up_ms;
     bool more;
@@ -68,13 +69,14 @@ static const json_t *current(const struct handover *handover)
 static void next_topic(struct handover *handover)
 {
     json_array_remove(handover->topics, 0);
-    handover->from = handover->moved = handover->give_up_ms = 0;
+    handover->from = handover->moved = 0;
     delay_start(handover->timer, 0);
 }
 
 static void give_up(struct handover *handover, const char *why)
 {
     const json_t *topic = current(handover);
+    handover->look_again = false; /* it would send its first pages twice */
     log_error("eventing",
               "%s %s/%s has undelivered events that stay on this replica's volume, and are lost "
               "if that is deleted: %s",
@@ -99,12 +101,15 @@ static void finish_page(struct handover *handover)
     json_decref(take(handover->receipt));
     handover->moved += handover->page_count;
     handover->from = handover->next;
-    handover->give_up_ms = 0;
-    if (handover->more) {
+    if (handover->page_count)
+        handover->give_up_ms = 0;
+    const json_t *topic = current(handover);
+    struct plane_topic_state state = {0};
+    plane_read_topic(handover->k->plane, totals_name(topic), &state);
+    if (handover->more || state.extent.end > handover->from) {
         delay_start(handover->timer, 0);
         return;
     }
-    const json_t *topic = current(handover);
     log_info("eventing", "handed %" PRId64 " events of %s %s/%s to another replica",
              handover->moved, obj_str(topic, "kind"), obj_str(topic, "namespace"),
              obj_str(topic, "name"));
@@ -192,9 +197,21 @@ static void on_page(void *arg, const struct plane_page *page, const struct err *
         finish_page(handover);
 }
 
+static void list_topics(struct handover *handover)
+{
+    json_auto_t *report = plane_report(handover->k->plane);
+    obj_each(topic, report)
+        if (undelivered(topic))
+            json_array_append(handover->topics, topic);
+}
+
 static void step(void *arg)
 {
     struct handover *handover = arg;
+    if (!current(handover) && handover->look_again) {
+        handover->look_again = false;
+        list_topics(handover);
+    }
     if (!current(handover)) {
         kubernetes_drained(handover->k);
     } else if (handover->receipt) {
@@ -215,11 +232,9 @@ struct handover *handover_start(struct kubernetes *k)
     struct handover *handover = xmalloc(sizeof *handover);
     *handover = (struct handover){
         .k = k, .topics = json_array(), .timer = delay_new(k->loop, step, handover)};
-    json_auto_t *report = plane_report(k->plane);
-    obj_each(topic, report)
-        if (undelivered(topic))
-            json_array_append(handover->topics, topic);
-    if (current(handover) && will_return(k))
+    list_topics(handover);
+    handover->look_again = current(handover) && !will_return(k);
+    if (!handover->look_again)
         json_array_clear(handover->topics);
     delay_start(handover->timer, 0);
     return handover;
