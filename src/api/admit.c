@@ -135,6 +135,35 @@ bool admit(const struct admit_request *request, struct err *err)
     return run(request, true, err);
 }
 
+json_t *admit_stored_form(const json_t *object, const struct config *config)
+{
+    if (!kind_of(object))
+        return NULL;
+    scoped(err_fini) struct err ignored = {0};
+    const struct admit_request request = {
+        .kind = kind_of(object),
+        .object = json_deep_copy(object),
+        .config = config,
+        .field_validation = FIELD_VALIDATION_IGNORE,
+        .status = true,
+    };
+    run(&request, false, &ignored);
+    return request.object;
+}
+
+bool admit_inherited(const struct admit_request *request, struct err *err)
+{
+    json_auto_t *old = admit_stored_form(request->old, request->config);
+    struct admit_request pruned = *request;
+    pruned.old = old;
+    if (!admit(&pruned, err))
+        return false;
+    if (old && kind_of(old) == kind_of(request->old) &&
+        obj_equal(obj_get(request->object, "spec"), obj_get(old, "spec")))
+        obj_set(request->object, "spec", json_deep_copy(obj_get(request->old, "spec")));
+    return true;
+}
+
 void admit_defaults(const struct kind *kind, json_t *object, const json_t *old,
                     const struct config *config)
 {

@@ -36,6 +36,14 @@ struct admit_request {
  * have its finalizers or labels edited. */
 bool admit(const struct admit_request *request, struct err *err);
 
+/* The same where `old` may be of any version, and may have been stored by upstream, which spells
+ * out empty values. A spec that means what it meant keeps its spelling, since another one would be
+ * a new generation, and so a new Revision. */
+bool admit_inherited(const struct admit_request *request, struct err *err);
+
+/* A copy of an object of a known kind, pruned and in the stored version. Otherwise NULL. */
+json_t *admit_stored_form(const json_t *object, const struct config *config);
+
 /* Prunes and defaults without judging, to compare a desired object with a stored one (`old`, which
  * may be NULL). */
 void admit_defaults(const struct kind *kind, json_t *object, const json_t *old,

@@ -77,7 +77,7 @@ static bool admit_own(struct cluster *cluster, enum kind_id kind, json_t *object
                                                                      : FIELD_VALIDATION_IGNORE,
         .warnings = options->warnings,
     };
-    return (!request.kind->custom && kind != KIND_CONFIG_MAP) || admit(&request, err);
+    return (!request.kind->custom && kind != KIND_CONFIG_MAP) || admit_inherited(&request, err);
 }
 
 json_t *remote_create(struct cluster *cluster, enum kind_id kind, const json_t *object,

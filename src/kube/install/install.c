@@ -4,6 +4,7 @@
 #include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/text.h"
+#include "base/yaml.h"
 #include "kube/install/crds.h"
 #include "kube/install/hooks.h"
 #include "kube/install/names.h"
@@ -39,19 +40,46 @@ static void add_config_maps(json_t *objects, const struct install *install)
     }
 }
 
-json_t *install_objects(const struct install *install)
+static json_t *labelled(json_t *objects)
+{
+    obj_each(object, objects)
+        obj_set_label(object, "app.kubernetes.io/name", INSTALL_NAME);
+    return objects;
+}
+
+json_t *install_definitions(const struct install *install)
 {
     json_t *objects = json_array();
-    add_namespaces(objects, install);
     for (enum kind_id id = 0; id < KIND_COUNT; id++)
         if (crd_is_wanted(id, install))
             json_array_append_new(objects, crd_new(id));
+    return labelled(objects);
+}
+
+json_t *install_parts(const struct install *install)
+{
+    json_t *objects = json_array();
+    add_namespaces(objects, install);
     roles_add(objects, install);
     if (install->config_maps)
         add_config_maps(objects, install);
     hooks_add(objects, install);
     workload_add(objects, install);
-    obj_each(object, objects)
-        obj_set_label(object, "app.kubernetes.io/name", INSTALL_NAME);
+    return labelled(objects);
+}
+
+json_t *install_objects(const struct install *install)
+{
+    json_t *objects = install_definitions(install);
+    json_auto_t *parts = install_parts(install);
+    json_array_extend(objects, parts);
     return objects;
+}
+
+json_t *install_file(json_t *document)
+{
+    scoped(buf_fini) struct buf text = {0};
+    yaml_write(&text, document);
+    json_decref(document);
+    return json_string(text.data);
 }

@@ -23,3 +23,9 @@ struct install {
 
 /* A new array, in the order in which they are to be applied. */
 json_t *install_objects(const struct install *install);
+/* The same in two: the CRDs, which depend only on the halves, and the rest. */
+json_t *install_definitions(const struct install *install);
+json_t *install_parts(const struct install *install);
+
+/* A new string: the text of a YAML file of a chart or a bundle. Takes `document`. */
+json_t *install_file(json_t *document);

@@ -11,6 +11,9 @@
 #define INSTALL_DATA_DIR "/var/lib/knap"
 #define INSTALL_INGRESS_CLASS "knap.ingress.networking.knative.dev"
 
+#define INSTALL_SUMMARY "Knative Serving and Eventing as one small program"
+#define INSTALL_MIN_KUBERNETES "1.28.0" /* for the webhooks' matchConditions */
+
 #define INSTALL_GATEWAY_SERVICE "knap-gateway"   /* ports 80 and 443 */
 #define INSTALL_INTERNAL_SERVICE "knap-internal" /* port 80 */
 #define INSTALL_WEBHOOK_SERVICE "knap-webhook"

@@ -34,8 +34,7 @@ static int64_t age_days(const json_t *secret, const struct generation *generatio
 {
     scoped(tls_certificate_drop) struct tls_certificate *certificate = load(secret, generation);
     if (!certificate || !tls_certificate_covers(certificate, HOST) ||
-        tls_certificate_not_after_ms(certificate) < now_ms + DAY_MS ||
-        tls_certificate_not_before_ms(certificate) > now_ms)
+        tls_certificate_not_after_ms(certificate) < now_ms + DAY_MS)
         return INT64_MAX;
     return (now_ms - tls_certificate_not_before_ms(certificate)) / DAY_MS;
 }

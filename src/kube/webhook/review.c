@@ -84,51 +84,33 @@ static void copy_field(json_t *to, const json_t *from, const char *path)
     obj_set(to, path, json_deep_copy(obj_get(from, path)));
 }
 
-/* A copy in the stored version, and in knap's one spelling of each value. NULL for NULL. */
-static json_t *stored_form(const struct reviewer *reviewer, const json_t *object)
-{
-    if (!kind_of(object))
-        return NULL;
-    json_t *copy = json_deep_copy(object);
-    scoped(err_fini) struct err ignored = {0};
-    admit(&(struct admit_request){.kind = kind_of(object),
-                                  .object = copy,
-                                  .config = reviewer->config,
-                                  .field_validation = FIELD_VALIDATION_IGNORE,
-                                  .status = true},
-          &ignored);
-    return copy;
-}
-
 /* Warnings come from the validating call alone, so that a user sees each once. */
 static void answer_admission(const struct reviewer *reviewer, const json_t *request, bool mutate,
                              json_t *response)
 {
-    const json_t *given = obj_get(request, "object"), *before = obj_get(request, "oldObject");
+    const json_t *given = obj_get(request, "object");
     const struct kind *kind = kind_of(given);
     if (!kind)
         return;
-    json_auto_t *object = json_deep_copy(given), *old = stored_form(reviewer, before);
+    json_auto_t *object = json_deep_copy(given);
     if (mutate && reviewer->bind)
         reviewer->bind(reviewer->bind_arg, object);
     const struct admit_request admission = {
         .kind = kind,
         .object = object,
-        .old = old,
         .on_kubernetes = true,
+        .old = obj_get(request, "oldObject"),
         .user = obj_str(request, "userInfo.username"),
         .config = reviewer->config,
         .field_validation = FIELD_VALIDATION_IGNORE, /* the API server has dealt with those */
         .warnings = mutate ? NULL : obj_ensure_array(response, "warnings"),
     };
     scoped(err_fini) struct err err = {0};
-    if (!admit(&admission, &err)) {
+    if (!admit_inherited(&admission, &err)) {
         set_refusal(response, given, &err);
     } else if (mutate) {
-        /* Another spelling of the same spec would be a new generation, and so a new Revision. */
-        bool same = old && obj_equal(obj_get(object, "spec"), obj_get(old, "spec"));
         json_auto_t *result = json_deep_copy(given);
-        copy_field(result, same ? before : kind_present(kind, object), "spec");
+        copy_field(result, kind_present(kind, object), "spec");
         copy_field(result, object, "metadata.labels");
         copy_field(result, object, "metadata.annotations");
         set_patch(response, given, result);
@@ -161,7 +143,7 @@ static void answer_conversion(const struct reviewer *reviewer, const json_t *req
             obj_set_str(response, "result.message", "knap does not know that kind or version");
             return;
         }
-        json_t *converted = kind_present(to, stored_form(reviewer, object));
+        json_t *converted = kind_present(to, admit_stored_form(object, reviewer->config));
         json_auto_t *annotations = json_incref(obj_annotations(converted));
         copy_field(converted, object, "metadata");
         obj_set(converted, "metadata.annotations", take(annotations));
