@@ -222,18 +222,6 @@ const struct kind stored_kinds[KIND_COUNT - KIND_FIRST_STORED] = {
         .columns = age_columns,
     },
     {
-        .id = KIND_ENDPOINT_SLICE,
-        GROUP("discovery.k8s.io", "v1"),
-        STORED("EndpointSlice", "endpointslice", "endpointslices",
-               "it routes nothing; use Endpoints"),
-        .short_names = none,
-        .categories = none,
-        .namespaced = true,
-        .json_only = true,
-        .schema = endpoint_slice_schema,
-        .columns = age_columns,
-    },
-    {
         .id = KIND_OLM_OPERATOR_GROUP,
         GROUP("operators.coreos.com", "v1"),
         STORED("OperatorGroup", "operatorgroup", "operatorgroups", "no operator is installed"),

@@ -210,11 +210,3 @@ const struct field webhooks_schema[] = {
     OBJECTS("webhooks", 0, webhook_fields, .merge_key = "name"),
     {0},
 };
-
-const struct field endpoint_slice_schema[] = {
-    INLINE(0, object_head_fields),
-    FIELD("addressType", 0, STRING),
-    ANY_LIST("endpoints"),
-    ANY_LIST("ports"),
-    {0},
-};

@@ -52,7 +52,7 @@ extern const struct field role_schema[], cluster_role_schema[], binding_schema[]
 extern const struct field any_spec_schema[], any_spec_and_status_schema[], quota_schema[],
     replica_set_schema[], daemon_set_schema[], stateful_set_schema[], job_schema[],
     cron_job_schema[], disruption_budget_schema[], core_ingress_schema[], priority_class_schema[],
-    storage_class_schema[], runtime_class_schema[], webhooks_schema[], endpoint_slice_schema[];
+    storage_class_schema[], runtime_class_schema[], webhooks_schema[];
 
 /* schema_serving.c */
 extern const struct field revision_spec_fields[], service_schema[], configuration_schema[],

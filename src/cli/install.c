@@ -121,7 +121,7 @@ static struct caller *call_cluster(struct command_line *line, struct err *err)
 {
     struct remote_access access = {0};
     if (!line->caller && login_load(&line->login, &access, err))
-        line->caller = caller_new(&access, err);
+        line->caller = caller_new(uv_default_loop(), &access, err);
     return line->caller;
 }
 

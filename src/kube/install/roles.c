@@ -33,14 +33,12 @@ struct rule {
 
 /* Besides those on Knative's kinds. */
 static const struct rule cluster_rules[] = {
-    {BOTH, READ, "", "namespaces nodes pods configmaps secrets serviceaccounts"},
+    {BOTH, READ, "", "namespaces pods configmaps secrets serviceaccounts"},
     {BOTH, "get create update patch", "", "events"},
     {BOTH, WRITE, "", "services endpoints"},
-    {BOTH, WRITE, "discovery.k8s.io", "endpointslices"},
     {BOTH, WRITE, "apps", "deployments"},
-    /* OpenShift asks for these of whoever lists pods' addresses by hand. */
+    /* OpenShift asks for this of whoever puts pods' addresses into Endpoints. */
     {BOTH, "create", "", "endpoints/restricted"},
-    {BOTH, "create", "discovery.k8s.io", "endpointslices/restricted"},
 
     /* To know who calls the console and `knap events`, and what they may do. */
     {BOTH, "create", "authentication.k8s.io", "tokenreviews"},
@@ -57,7 +55,7 @@ static const struct rule cluster_rules[] = {
      "eventtypes.eventing.knative.dev"},
 
     /* To choose the pods that a scale-down takes. */
-    {SERVING, "update patch delete", "", "pods"},
+    {SERVING, "update", "", "pods"},
     {SERVING, WRITE, "autoscaling", "horizontalpodautoscalers"},
     /* A namespace owns its wildcard Certificates. */
     {SERVING, "update", "", "namespaces/finalizers"},
@@ -74,8 +72,8 @@ static const struct rule cluster_rules[] = {
 
 static const struct rule home_rules[] = {
     {BOTH, WRITE, "coordination.k8s.io", "leases"},
-    {BOTH, "create update", "", "secrets"},
-    {BOTH, "update patch", "", "pods"},
+    {BOTH, "create", "", "secrets"},
+    {BOTH, "update", "", "secrets", INSTALL_WEBHOOK_SECRET},
     {SERVING, "list create patch delete", "route.openshift.io", "routes"},
     {SERVING, "create update", "route.openshift.io", "routes/custom-host"},
     /* For KnativeServing and KnativeEventing. */

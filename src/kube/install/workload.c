@@ -6,8 +6,7 @@
 
 enum {
     IMAGE_GROUP = 65532,
-    /* A replica leaves once its requests have ended. This is the longest timeout that a revision
-     * may have by default, and time to stop. */
+    /* Far more than a stop takes, so that a long backlog of events can be handed over. */
     GRACE_S = 630,
 };
 
