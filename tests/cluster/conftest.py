@@ -44,4 +44,4 @@ def ns(knap):
     """A new namespace."""
     namespace = knap.namespace()
     yield namespace
-    namespace.delete("namespaces", namespace.name)
+    knap.discard(namespace)

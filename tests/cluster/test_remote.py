@@ -51,20 +51,20 @@ class Relay:
         query = {**call.query, **({"limit": 2} if "limit" in call.query else {})}
         fields = {name: request.headers[name] for name in ("Accept", "Content-Type")}
         with self.api.send(call.method, f"{call.path}?{urlencode(query)}", body, fields) as server:
-            if "watch" in query:
-                self.watches[call.path] = server.sock
-            response = server.getresponse()
+            upstream, response = server.sock, server.getresponse()
             if "watch" not in query:
                 request.answer(response.status, response.read())
                 return
             request.send_response(response.status)
             request.end_headers()
+            self.watches[call.path] = upstream
             while piece := response.read1():
                 request.wfile.write(piece)
 
     def cut(self, path):
         with contextlib.suppress(OSError):
-            socket.socket.shutdown(until(lambda: self.watches.get(path)), socket.SHUT_RDWR)
+            until(lambda: path in self.watches, f"a watch of {path}")
+            socket.socket.shutdown(self.watches.pop(path), socket.SHUT_RDWR)
 
     def of(self, path, since=0):
         return [call for call in self.calls[since:] if call.path == path]
@@ -212,6 +212,19 @@ class TestInAPod:
         ns.delete("configurations", "new")
         await_children(ns, "new")
         assert not ns.get("configurations", "gone")
+
+    def test_a_stray_404_deletes_nothing(self, relay, ns):
+        create(ns, "app")
+        await_children(ns, "app")
+        since = len(relay.calls)
+        relay.spoil = lambda call, request: call.path == SERVICES and not request.answer(404)
+        relay.cut(SERVICES)
+        until(lambda: len(relay.of(SERVICES, since)) >= 2, "knap to have had the 404")
+        ns.delete("configurations", "app")
+        await_children(ns, "app")
+
+        relay.spoil = lambda call, request: False
+        until(lambda: "watch" in relay.of(SERVICES)[-1].query, "a new watch")
 
     @pytest.mark.parametrize("method", ["GET", "POST"])
     def test_retry_after_is_obeyed(self, relay, ns, method):

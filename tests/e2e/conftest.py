@@ -88,7 +88,7 @@ def ns(knap):
     """A new namespace of the shared knap."""
     namespace = knap.namespace()
     yield namespace
-    namespace.delete("namespaces", namespace.name)
+    knap.discard(namespace)
 
 
 @pytest.fixture

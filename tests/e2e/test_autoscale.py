@@ -182,11 +182,11 @@ def runs(knap, request):
         try:
             scenario(ns)
         finally:
-            ns.delete("namespaces", ns.name)
+            knap.discard(ns)
 
     chosen = [item.callspec.params["scenario"] for item in request.session.items
               if item.module is request.module]
-    with ThreadPoolExecutor(len(chosen)) as pool:
+    with ThreadPoolExecutor(len(chosen) if knap.standalone else 3) as pool:
         yield {scenario: pool.submit(run, scenario) for scenario in chosen}
 
 

@@ -44,7 +44,7 @@ def test_a_mapped_host_passes_from_one_namespace_to_the_next(knap, ns):
     ns.delete("dm", host)
     other.wait("dm", host)
     assert "second" in ns.request(url).text
-    other.delete("namespaces", other.name)
+    knap.discard(other)
 
 
 def test_the_operator_resource_moves_running_services(own_knap):

@@ -83,7 +83,10 @@ static void fail(struct informer *informer, const struct err *err, int64_t retry
         set_version(informer, NULL);
         forget_list(informer);
     }
-    if (err->code == ERR_NOT_FOUND) { /* no CRD defines it, so there are none */
+    /* No CRD defines the kind. The objects of one that is deleted go first, so with objects at hand
+     * the 404 is more likely a proxy's, and to believe it would end routes and delete backlogs. */
+    if (err->code == ERR_NOT_FOUND &&
+        !informer->remote->mirror.store->index.kinds[informer->spec->kind].count) {
         free(take(informer->problem));
         again_after(informer, ABSENT_RETRY_MS);
         finish_list(informer, INT64_MAX);

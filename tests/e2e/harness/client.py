@@ -51,6 +51,9 @@ class Client:
         ns.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns.name}})
         return ns
 
+    def discard(self, ns):
+        ns.delete("namespaces", ns.name)
+
     def configure(self, name, data):
         """Merges `data` into the ConfigMap config-NAME."""
         self.namespace("knative-serving").patch("configmaps", f"config-{name}", {"data": data})

@@ -16,6 +16,8 @@ SYSTEM = "knative-serving"
 # Any later flag wins.
 FLAGS = ["--replicas", "1", "--service-type", "ClusterIP"]
 METADATA = {"Accept": "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"}
+RUNNING = ["pingsources", "apiserversources", "containersources", "kafkasources", "triggers",
+           "brokers", "dm", "ksvc", "rt", "configurations", "deployments", "pods"]
 SETTINGS = {"config-deployment": {"insecure-registries": REGISTRY}}
 
 
@@ -85,6 +87,11 @@ class Installed(Client):
         metadata = json.loads(stored)["metadata"]
         facts = json.dumps([obj, metadata.get("uid"), metadata.get("generation")])
         return self.folder / f"applied-{hashlib.sha256(facts.encode()).hexdigest()}"
+
+    def discard(self, ns):
+        """Deletes what runs. To delete the namespace would take Kubernetes hundreds of calls."""
+        for kind in filter(self.api.resources.__contains__, RUNNING):
+            self.api.raw("DELETE", ns.path(kind))
 
     def changed(self):
         """Call it before you alter the install by hand, so that the next install() is made."""
