@@ -46,7 +46,9 @@ def test_every_bad_field_comes_in_one_answer(ns):
 
 def test_kubectl_points_at_typos(ns):
     result = apply(ns, service("typo", container={"comand": ["x"]}), check=False)
-    assert result.returncode == 1 and 'did you mean "command"' in result.stderr
+    assert result.returncode == 1 and f'unknown field "{POD}.containers[0].comand"' in result.stderr
+    if ns.knap.standalone:  # Kubernetes refuses it before any webhook
+        assert 'did you mean "command"' in result.stderr
 
     result = apply(ns, service("typo", scaling={"min_scale": 1}), "--dry-run=server")
     assert "did you mean autoscaling.knative.dev/min-scale?" in result.stderr

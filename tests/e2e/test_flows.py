@@ -33,8 +33,10 @@ def test_a_trigger_follows_its_broker_and_its_subscriber(knap, ns, sinks):
     assert 'channels.messaging.knative.dev "late" not found' in condition(waiting)["message"]
 
     assert send(knap, broker, "early").status == 202
-    until(lambda: ns.kubectl("get", "trigger", "t", "-o", "wide").stdout.split()[-2:] == ["1", "0"],
-          "the backlog to show")
+    until(lambda: ns.get("triggers", "t")["status"].get("annotations", {}).get("knap.dev/backlog")
+          == "1", "the backlog to show")
+    if knap.standalone:
+        assert ns.kubectl("get", "trigger", "t", "-o", "wide").stdout.split()[-2:] == ["1", "0"]
     ns.create(manifest("Subscription", "s", channel=reference("Channel", "late"),
                        subscriber=sinks.at("s")))
     ready(ns, "Channel", "late")

@@ -59,7 +59,9 @@ class Client:
         self.namespace("knative-serving").patch("configmaps", f"config-{name}", {"data": data})
 
     def gateway(self, internal=False):
-        return (self.internal_address, self.internal_port) if internal else (self.address, self.port)
+        if internal:
+            return self.internal_address, self.internal_port
+        return self.address, self.port
 
     def connect(self, internal=False, timeout=60, at=None):
         """An HTTP/1.1 connection to the gateway, or to the address and port `at`."""

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from .api import Api
 from .client import BINARY, SANITIZER_REPORT, Client
-from .cluster import NODE_IP, REGISTRY
+from .cluster import REGISTRY
 from .host import REPO, until
 from .namespace import condition
 
 SYSTEM = "knative-serving"
 # Any later flag wins.
 FLAGS = ["--replicas", "1", "--service-type", "ClusterIP"]
-METADATA = {"Accept": "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"}
+BRIEF = {"Accept": "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"}
 RUNNING = ["pingsources", "apiserversources", "containersources", "kafkasources", "triggers",
            "brokers", "dm", "ksvc", "rt", "configurations", "deployments", "pods"]
 SETTINGS = {"config-deployment": {"insecure-registries": REGISTRY}}
@@ -25,7 +25,8 @@ class Installed(Client):
     """Has the methods of server.Knap that make sense here. Requests go through the Services."""
     port = internal_port = 80
     tls_port = 443
-    caller, standalone = NODE_IP, False
+    caller = "10.244.0.1"  # kube-proxy gives the node's requests its address among the pods
+    standalone = False
 
     def __init__(self, cluster, settings=None):
         """`settings` has more data for ConfigMaps, by their names."""
@@ -73,7 +74,7 @@ class Installed(Client):
         for obj in objects:
             path = self.api.path(obj, obj["metadata"]["name"])
             is_crd = obj["kind"] == "CustomResourceDefinition"
-            if is_crd and self.receipt(obj, self.api.raw("GET", path, None, METADATA).text).exists():
+            if is_crd and self.receipt(obj, self.api.raw("GET", path, None, BRIEF).text).exists():
                 continue
             stored = self.api.call("PATCH", path, obj,
                                    {"Content-Type": "application/apply-patch+yaml"},
