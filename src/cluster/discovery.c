@@ -60,7 +60,9 @@ static json_t *list_resources(struct cluster *cluster, const char *api_version, 
 const struct kind *discovery_find(struct discovery *discovery, const char *api_version,
                                   const char *name, struct err *err)
 {
-    scoped(free_drop) char *key = xasprintf("%s %s", api_version ?: "", name ?: "");
+    api_version = api_version ?: "";
+    name = name ?: "";
+    scoped(free_drop) char *key = xasprintf("%s %s", api_version, name);
     struct found *found = map_get(&discovery->kinds, key);
     if (found)
         return &found->kind;
@@ -69,13 +71,13 @@ const struct kind *discovery_find(struct discovery *discovery, const char *api_v
         return NULL;
     obj_each(resource, obj_get(list, "resources")) {
         bool subresource = strchr(obj_str(resource, "name") ?: "/", '/');
-        if (!subresource && name && text_eq(obj_str(resource, "kind"), name)) {
+        if (!subresource && *name && text_eq(obj_str(resource, "kind"), name)) {
             map_put(&discovery->kinds, key, found = found_new(resource, api_version));
             return &found->kind;
         }
     }
-    err_set(err, ERR_NOT_FOUND, "the API has no kind \"%s\" with apiVersion \"%s\"", name ?: "",
-            api_version ?: "");
+    err_set(err, ERR_NOT_FOUND, "the API has no kind \"%s\" with apiVersion \"%s\"", name,
+            api_version);
     return NULL;
 }
 
