@@ -77,7 +77,7 @@ class Bench:
     def restart_follower(self, count: int) -> None:
         old = self.pods[1]["metadata"]
         self.knap.system.delete("pods", old["name"])
-        until(lambda: self.knap.system.get("pods", old["name"])["metadata"]["uid"] != old["uid"])
+        until(lambda: old["uid"] not in [pod["metadata"]["uid"] for pod in self.knap.replicas()])
         self.knap.wait_ready()
         self.find_replicas()
         time.sleep(1)
