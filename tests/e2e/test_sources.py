@@ -34,6 +34,12 @@ def test_ping_through_a_broker(ns, sink, version):
     assert (event["type"], event["source"]) == (
         "dev.knative.sources.ping", f"/apis/v1/namespaces/{ns.name}/pingsources/p")
     assert (event["data"], event["datacontenttype"], event["team"]) == (payload, "image/png", "a")
+
+
+def test_kafkas_library_is_not_loaded_without_kafka(own_knap, sink):
+    ns = own_knap().namespace()
+    ns.create(source("PingSource", "p", sink.url, schedule=EVERY_SECOND))
+    sink.accepted(1)
     assert "librdkafka" not in Path(f"/proc/{ns.knap.pid()}/maps").read_text()
 
 
