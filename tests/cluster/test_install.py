@@ -117,7 +117,8 @@ def test_a_running_install_keeps_its_storage(knap, ns):
 
 def respell_as_upstream(ns):
     """Go writes some empty values out."""
-    for kind, name, spec in [("ksvc", "a", "/spec/template/spec"), ("revisions", "a-00001", "/spec"),
+    for kind, name, spec in [("ksvc", "a", "/spec/template/spec"),
+                             ("revisions", "a-00001", "/spec"),
                              ("configurations", "a", "/spec/template/spec")]:
         patch = [{"op": "add", "path": f"{spec}/containers/0/resources", "value": {}}]
         until(lambda: ns.patch(kind, name, patch, "application/json-patch+json"),

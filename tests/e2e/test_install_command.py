@@ -38,7 +38,8 @@ def test_without_a_cluster_it_warns_of_ephemeral_logs(client):
 @pytest.mark.parametrize("flags, cause", [
     (["--image="], "image"), (["--image=A B"], "--image"), (["--domain=a_b"], "--domain"),
     (["--serving-only", "--eventing-only"], "both halves"), (["--replicas=0"], "--replicas"),
-    (["--volume-size=big"], "--volume-size"), (["--storage=ephemeral", "--storage-class=a"], "claims"),
+    (["--volume-size=big"], "--volume-size"),
+    (["--storage=ephemeral", "--storage-class=a"], "claims"),
 ])
 def test_bad_flags(client, flags, cause):
     result = client.cli("install", "--image", IMAGE, *flags, check=False)
@@ -50,7 +51,8 @@ def test_the_chart_renders_the_same_objects(client, tmp_path):
     client.cli("install", "--image=other", "--helm", tmp_path / "chart")
     for values, flags in [
         ("storage.claims=false", ["--storage=ephemeral"]),
-        ("domain=a.io,replicas=3,serviceType=NodePort,storage.class=x,storage.size=1Gi,openshift=true",
+        ("domain=a.io,replicas=3,serviceType=NodePort,"
+         "storage.class=x,storage.size=1Gi,openshift=true",
          ["--domain=a.io", "--replicas=3", "--service-type=NodePort", "--storage-class=x",
           "--volume-size=1Gi", "--openshift"]),
     ]:

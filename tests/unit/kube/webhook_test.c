@@ -81,7 +81,8 @@ static void test_defaults_keep_an_inherited_spelling(void **state)
     json_auto_t *given =
         unit_yaml("{apiVersion: serving.knative.dev/v1, kind: Configuration,"
                   " metadata: {name: a, namespace: n1, annotations: {a.b/c: d}, future: 1},"
-                  " spec: {template: {spec: {containers: [{image: app}]}}}}");
+                  " spec: {template: {spec: {containers: [{image: app}],"
+                  " enableServiceLinks: false}}}}");
     json_auto_t *old = mutated(given, NULL);
     assert_string_equal(obj_annotation(old, ANNOTATION_CREATOR), "ada");
     assert_int_equal(obj_int(old, "metadata.future", 0), 1);
@@ -90,7 +91,8 @@ static void test_defaults_keep_an_inherited_spelling(void **state)
     obj_ensure(json_array_get(obj_get(old, "spec.template.spec.containers"), 0), "resources");
     obj_set(old, "spec.template.metadata.creationTimestamp", json_null());
     json_auto_t *again = mutated(given, old);
-    assert_true(json_equal(obj_get(again, "spec"), obj_get(old, "spec")));
+    scoped(free_drop) char *spec = obj_dump(obj_get(old, "spec"));
+    unit_assert_json(obj_get(again, "spec"), spec);
 }
 
 static void test_malformed_reviews(void **state)
