@@ -57,7 +57,8 @@ class Bench:
             (now - then) / count for now, then in zip(self.read(), before))
         print(f"{what}: CPU {leader:.3f} ms at the leader and {follower:.3f} ms at the follower; "
               f"memory {leader_kb:+.1f} and {follower_kb:+.1f} kB; {writes:.1f} writes of "
-              f"{1000 * write_s / max(writes, 1e-9):.1f} ms; {1000 * wall_s:.2f} ms of wall time", flush=True)
+              f"{1000 * write_s / max(writes, 1e-9):.1f} ms; {1000 * wall_s:.2f} ms of wall time",
+              flush=True)
 
     def rest(self, what: str) -> None:
         with self.measure(what, 5):

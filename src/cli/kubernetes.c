@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/log_history.h"
 #include "base/text.h"
-#include "cli/kubernetes/login.h"
 #include "cli/kubernetes/health.h"
+#include "cli/kubernetes/login.h"
 #include "cli/kubernetes/table.h"
 
 struct replica {

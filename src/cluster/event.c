@@ -66,5 +66,6 @@ void cluster_event_record(struct cluster *cluster, const char *component, const 
     if (cluster->ops->record)
         cluster->ops->record(cluster, event);
     else
-        json_decref((repeat ? cluster_update : cluster_create)(cluster, KIND_EVENT, event, NULL, &err));
+        json_decref(
+            (repeat ? cluster_update : cluster_create)(cluster, KIND_EVENT, event, NULL, &err));
 }

@@ -63,7 +63,7 @@ struct eventlog_topic {
 
     struct eventlog_limits limits; /* zero until it is opened */
     bool deleted;
-    bool damaged; /* so it is not swept, which would fail every commit */
+    bool damaged;                     /* so it is not swept, which would fail every commit */
     struct eventlog_reader **readers; /* by id, with the deleted ones until they are purged */
     size_t reader_count;
     struct topic_state now, saved; /* `saved` is written under the log's lock */

@@ -66,7 +66,9 @@ static bool set_up(struct database *database, struct err *err)
 {
     bool empty = false;
     if (!sql_connect(database->path, &database->writer, err) ||
-        !sql_check_identity(database->writer, database->path, APPLICATION_ID, SCHEMA_VERSION, &empty, err) || !check_structure(database, err))
+        !sql_check_identity(database->writer, database->path, APPLICATION_ID, SCHEMA_VERSION,
+                            &empty, err) ||
+        !check_structure(database, err))
         return false;
 
     sqlite3 *writer = database->writer;
@@ -123,8 +125,8 @@ static int64_t checksum(const struct record *record)
 static struct record *column_record(const struct database *database, sqlite3_stmt *row,
                                     struct err *err)
 {
-    scoped(record_drop) struct record *record =
-        record_new(sqlite3_column_int64(row, 0), sql_column_slice(row, 2), sql_column_slice(row, 3));
+    scoped(record_drop) struct record *record = record_new(
+        sqlite3_column_int64(row, 0), sql_column_slice(row, 2), sql_column_slice(row, 3));
     if (checksum(record) == sqlite3_column_int64(row, 1))
         return take(record);
     sql_damaged(database->path, "an object fails its checksum", err);
@@ -147,8 +149,9 @@ bool database_load(struct database *database, void (*visit)(void *, const struct
         scoped(record_drop) struct record *record = column_record(database, rows, err);
         if (!record)
             return false;
-        visit(arg, &(struct database_row){sqlite3_column_int64(rows, 4), sql_column_text(rows, 5),
-                                          sql_column_text(rows, 6), sql_column_text(rows, 7), record});
+        visit(arg,
+              &(struct database_row){sqlite3_column_int64(rows, 4), sql_column_text(rows, 5),
+                                     sql_column_text(rows, 6), sql_column_text(rows, 7), record});
     }
     if (result != SQLITE_DONE)
         return fail(database, database->writer, err);

@@ -71,7 +71,8 @@ def test_the_gateway_stands_behind_another_plugin(knap, ns):
                                        "X-Forwarded-Proto": "https"}).text.lower()
     assert "host: shop.example" in seen and "x-forwarded-proto: https" in seen
     assert "knative-serving-revision" not in seen
-    assert knap.request(f"{plugin.revision}.{ns.name}.svc.cluster.local", internal=True).status == 200
+    host = f"{plugin.revision}.{ns.name}.svc.cluster.local"
+    assert knap.request(host, internal=True).status == 200
     assert knap.request("x", headers=plugin.headers).status == 404
 
     plugin.report({"domainInternal": "local-gateway.istio-system.svc.cluster.local"})
@@ -80,7 +81,8 @@ def test_the_gateway_stands_behind_another_plugin(knap, ns):
     plugin.report({"domainInternal": None, "ip": "10.1.2.3"})
     until(lambda: addresses(ns, "app") == {("10.1.2.3", 80)}, "the balancer's address")
     plugin.report({"meshOnly": True})
-    until(lambda: (ns.get("services", "app") or {}).get("spec", {}).get("clusterIP", "None") != "None",
+    until(lambda: (ns.get("services", "app") or {}).get("spec", {})
+          .get("clusterIP", "None") != "None",
           "an address for the mesh")
 
     # The plugin may still be on its former routes.
@@ -183,7 +185,8 @@ class Kind:
 
     def create(self, ns, metadata, spec):
         return self.api.call("POST", self.path(ns), {
-            "apiVersion": f"{self.group}/v1", "kind": self.kind, "metadata": metadata, "spec": spec})
+            "apiVersion": f"{self.group}/v1", "kind": self.kind, "metadata": metadata,
+            "spec": spec})
 
     def report(self, obj, *conditions):
         meta = obj["metadata"]
@@ -227,7 +230,8 @@ def test_cert_manager_issues_and_its_challenges_are_routed(knap, ns, define):
                          "labels": {"acme.cert-manager.io/http-domain":
                                     str(zlib.adler32(host.encode()))},
                          "ownerReferences": [{"apiVersion": challenge["apiVersion"],
-                                              "kind": "Challenge", "name": token, "controller": True,
+                                              "kind": "Challenge", "name": token,
+                                              "controller": True,
                                               "uid": challenge["metadata"]["uid"]}]},
             "spec": {"selector": {"serving.knative.dev/service": "app"},
                      "ports": [{"name": "http", "port": 8089, "targetPort": 8080}]}})

@@ -25,13 +25,11 @@ static bool load_account(struct kubeconfig *config, struct err *err)
            err_wrap(err, "knap's pod needs automountServiceAccountToken");
 }
 
-bool login_load(struct login *login, struct remote_access *access,
-                      struct err *err)
+bool login_load(struct login *login, struct remote_access *access, struct err *err)
 {
     struct kubeconfig *config = &login->config;
     login->in_pod = login_in_pod();
-    if (login->in_pod ? !load_account(config, err)
-                            : !kubeconfig_load(config, NULL, NULL, err))
+    if (login->in_pod ? !load_account(config, err) : !kubeconfig_load(config, NULL, NULL, err))
         return false;
     if (config->proxy_url)
         return err_set(err, ERR_UNSUPPORTED,

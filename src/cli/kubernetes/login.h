@@ -14,6 +14,5 @@ struct login {
 bool login_in_pod(void);
 
 /* That account's, or else a kubeconfig's. `access` points into `login`. */
-bool login_load(struct login *login, struct remote_access *access,
-                      struct err *err);
+bool login_load(struct login *login, struct remote_access *access, struct err *err);
 void login_fini(struct login *login);

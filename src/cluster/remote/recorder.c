@@ -60,9 +60,9 @@ static void on_answer(void *arg, struct http_stream *stream, const struct http_b
     if (err.code == ERR_EXISTS) {
         call(recorder, "GET", NULL);
     } else if (stored && text_eq(recorder->method, "GET")) {
-        json_auto_t *patch =
-            json_pack("{s:I, s:O*}", "count", (json_int_t)obj_int(stored, "count", 0) + 1,
-                      "lastTimestamp", obj_get(json_array_get(recorder->queue, 0), "lastTimestamp"));
+        json_auto_t *patch = json_pack(
+            "{s:I, s:O*}", "count", (json_int_t)obj_int(stored, "count", 0) + 1, "lastTimestamp",
+            obj_get(json_array_get(recorder->queue, 0), "lastTimestamp"));
         call(recorder, "PATCH", patch);
     } else {
         if (!stored)

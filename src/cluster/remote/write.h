@@ -1,5 +1,5 @@
-/* write.h: the writes of the remote cluster, for struct cluster_ops. Of the options, `permit` does not
- * count, and of the author only the name. */
+/* write.h: the writes of the remote cluster, for struct cluster_ops. Of the options, `permit` does
+ * not count, and of the author only the name. */
 #pragma once
 
 #include "cluster/remote/state.h"

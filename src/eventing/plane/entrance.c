@@ -71,7 +71,8 @@ enum entrance_found entrance_find(const struct map *entrances, struct slice auth
         key[i] = ascii_lower(service.data[i]);
     service.data = key;
 
-    bool by_path = service.len > ingress.len && slice_eq(slice_skip(service, service.len - ingress.len), ingress);
+    bool by_path = service.len > ingress.len &&
+                   slice_eq(slice_skip(service, service.len - ingress.len), ingress);
     if (!by_path) {
         *entrance = map_get_slice(entrances, service);
         if (!*entrance)

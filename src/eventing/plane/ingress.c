@@ -100,7 +100,8 @@ static void remember(struct arrival *arrival, const struct ce_event *event, bool
     arrival->type = event->core[CE_TYPE];
     if (!copy)
         return;
-    char *at = buf_reserve(&arrival->facts, arrival->id.len + arrival->source.len + arrival->type.len);
+    char *at =
+        buf_reserve(&arrival->facts, arrival->id.len + arrival->source.len + arrival->type.len);
     for (size_t i = 0; i < countof(facts); i++) {
         facts[i]->data = memcpy(at, facts[i]->data, facts[i]->len);
         at += facts[i]->len;
@@ -262,7 +263,8 @@ bool station_offer(struct station *station, struct http_stream *stream, bool end
         http_stream_respond(stream, 200, NULL, (struct http_fields){fields, countof(fields)},
                             SLICE(""));
     } else if (!slice_eq(head->method, SLICE("POST"))) {
-        respond(stream, &(struct intake_result){405, "MethodNotAllowed", "events are sent by POST"});
+        respond(stream,
+                &(struct intake_result){405, "MethodNotAllowed", "events are sent by POST"});
     } else if (found == ENTRANCE_FOUND) {
         begin(station, entrance, stream, end);
     } else {

@@ -17,8 +17,8 @@ enum stage {
 struct stop {
     char *url; /* NULL for none */
     char *ca_certs;
-    char *shown;          /* the URL without its password */
-    char *target;         /* the path and query of a request */
+    char *shown;           /* the URL without its password */
+    char *target;          /* the path and query of a request */
     struct http_url parts; /* all zero if the URL is malformed */
 };
 

@@ -54,7 +54,7 @@ void depot_stop(struct depot *depot);
 void depot_start(struct depot *depot);
 
 void depot_turn(struct depot *depot, int64_t deadline_ms, const char *what);
-#define depot_until(depot, condition)                                      \
+#define depot_until(depot, condition)                                \
     for (int64_t deadline_ = clock_mono_ms() + 60000; !(condition);) \
     depot_turn(depot, deadline_, #condition)
 

@@ -22,7 +22,11 @@ static void test_which_answers_are_retried(void **state)
 
 static void test_waits(void **state)
 {
-    enum { NONE = BACKOFF_POLICY_UNSET, LINEAR, DOUBLING };
+    enum {
+        NONE = BACKOFF_POLICY_UNSET,
+        LINEAR,
+        DOUBLING
+    };
     static const int64_t now_ms = 784111777000; /* Sun, 06 Nov 1994 08:49:37 GMT */
     static const struct {
         int backoff;

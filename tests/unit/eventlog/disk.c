@@ -93,7 +93,8 @@ static int operate(sqlite3_file *file, sqlite3_int64 offset, const void *data, s
 
 static int on_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
 {
-    return operate(file, offset, data, size) ?: shim_of(file)->real->xWrite(file, data, size, offset);
+    return operate(file, offset, data, size)
+               ?: shim_of(file)->real->xWrite(file, data, size, offset);
 }
 
 static int on_truncate(sqlite3_file *file, sqlite3_int64 size)

@@ -20,6 +20,6 @@ void disk_follow(struct disk_plan plan);
 /* Whether what the plan foresaw has happened. */
 bool disk_struck(void);
 
-/* Once the files are closed: leaves in each what was synced. With a `seed`, some of the later writes
- * get through too, as a real disk's may. */
+/* Once the files are closed: leaves in each what was synced. With a `seed`, some of the later
+ * writes get through too, as a real disk's may. */
 void disk_restore_power(unsigned seed);

@@ -40,7 +40,7 @@ static void turn(struct bench *b, int64_t deadline_ms, const char *what)
     uv_run(&b->loop, UV_RUN_ONCE);
 }
 
-#define until(b, condition)                                           \
+#define until(b, condition)                                          \
     for (int64_t deadline_ = clock_mono_ms() + 60000; !(condition);) \
     turn(b, deadline_, #condition)
 
