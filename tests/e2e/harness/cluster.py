@@ -21,7 +21,7 @@ from .host import REPO, until
 from .kubernetes import is_ready
 from .namespace import condition
 
-FOLDER = REPO / "build/cluster"
+FOLDER = Path(os.environ.get("KNAP_CLUSTER", REPO / "build/cluster")).resolve()
 NODE_IP, POD_NET = "10.200.0.1", "10.244.0.0/16"
 SERVICE_NET, API_SERVICE_IP = "10.96.0.0/16", "10.96.0.1"
 REGISTRY = "knap.local"
