@@ -20,7 +20,6 @@ LOG_TAIL = 6000
 AS_STANDALONE = {
     "config-network": {"autocreate-cluster-domain-claims": "true"},
     "config-features": {"multi-container-probing": "enabled",
-                        "kubernetes.podspec-affinity": "enabled",
                         "kubernetes.podspec-nodeselector": "enabled"},
 }
 running = []

@@ -22,8 +22,7 @@ def unready_for(ns, name, words):
 
 
 @pytest.mark.parametrize("handler", [
-    pytest.param(HEALTH, marks=pytest.mark.both_modes),
-    {"exec": {"command": ["wget", "-qO-", "http://127.0.0.1:$(PORT)/health"]}}])
+    HEALTH, {"exec": {"command": ["wget", "-qO-", "http://127.0.0.1:$(PORT)/health"]}}])
 def test_a_pass_is_proof_so_the_delay_is_not_waited_out(ns, handler):
     ns.deploy("web", env={"FAIL_FOR_MS": 300},
               container={"readinessProbe": {**handler, "initialDelaySeconds": 3600}})

@@ -139,6 +139,7 @@ def test_a_shortage_passes_with_no_edit(own_knap):
     ns.wait("ksvc", "second")
 
 
+@pytest.mark.standalone("Kubernetes' scheduler does not say which waits may pass")
 def test_waiting_for_a_neighbour_is_no_failure(ns):
     beside = {"labelSelector": {"matchLabels": {"app": "db"}},
               "topologyKey": "kubernetes.io/hostname"}

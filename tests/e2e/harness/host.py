@@ -63,13 +63,14 @@ def free_port():
 
 
 def until(check, what="the condition", timeout=60):
-    """Returns the first true result of `check`. A failed assertion in it means "not yet"."""
+    """Returns the first true result of `check`. A failed assertion in it, or a field that is
+    absent, means "not yet"."""
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:
         try:
             result = last = check()
-        except AssertionError as error:
+        except (AssertionError, KeyError) as error:
             result, last = None, error
         if result:
             return result
