@@ -197,12 +197,15 @@ static bool visit_object(struct pass *pass, json_t *object, struct err *err)
     return save_status(pass, object, ok ? err : &lesser) && ok;
 }
 
-/* Conflicts are part of normal work, and so are refusals in a namespace that is being emptied. */
+/* Conflicts are part of normal work. So are refusals in a namespace that is being emptied, and an
+ * object that a Kubernetes API server deletes during its pass. */
 static void report(struct pass *pass, const json_t *object, const struct err *err,
                    unsigned failures)
 {
     json_auto_t *ns = cluster_get(pass->cluster, KIND_NAMESPACE, NULL, pass->ns);
-    bool expected = err->code == ERR_CONFLICT || obj_deleting(ns);
+    bool expected = err->code == ERR_CONFLICT || obj_deleting(ns) ||
+                    (err->code == ERR_NOT_FOUND &&
+                     !cluster_has(pass->cluster, pass->kind, pass->ns, pass->name));
     const char *message = err->message ?: "the pass failed";
     log_write(expected || failures ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, pass->controller->type->name,
               "%s %s: %s", kind_get(pass->kind)->name, visit_of(pass)->key, message);

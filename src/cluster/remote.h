@@ -30,6 +30,8 @@ struct remote_kind {
      * names, labels and owners are watched, and changes show no more than that, until an object is
      * first read. From then on it is kept whole, as all are in knap's own namespaces. */
     bool on_demand;
+
+    bool required; /* its absence is a failure, since to take it for empty would delete events */
 };
 
 /* `kinds` must outlive the cluster. `synced` is called once, when every kind has been listed: make

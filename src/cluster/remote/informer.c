@@ -85,7 +85,7 @@ static void fail(struct informer *informer, const struct err *err, int64_t retry
     }
     /* No CRD defines the kind. The objects of one that is deleted go first, so with objects at hand
      * the 404 is more likely a proxy's, and to believe it would end routes and delete backlogs. */
-    if (err->code == ERR_NOT_FOUND &&
+    if (err->code == ERR_NOT_FOUND && !informer->spec->required &&
         !informer->remote->mirror.store->index.kinds[informer->spec->kind].count) {
         free(take(informer->problem));
         again_after(informer, ABSENT_RETRY_MS);
