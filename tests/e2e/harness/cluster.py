@@ -71,7 +71,7 @@ class Cluster(Client):
     """All but up() and down() need enter() first. The programs' logs are in FOLDER/logs."""
 
     def __init__(self, folder=FOLDER):
-        self.state = folder / "state"
+        self.state, self.process = folder / "state", None
         super().__init__(folder, self.state / "kubeconfig")
 
     def init_pid(self):
@@ -92,7 +92,7 @@ class Cluster(Client):
         (self.folder / "logs").mkdir(exist_ok=True)
         log_path = self.folder / "logs/init.log"
         with log_path.open("w") as log:
-            process = subprocess.Popen(
+            process = self.process = subprocess.Popen(
                 ["unshare", "--pid", "--net", "--mount", "--uts", "--mount-proc", "--kill-child",
                  sys.executable, "-B", "-m", "harness.cluster_init", self.folder],
                 cwd=REPO / "tests/e2e", env={"PATH": os.environ["PATH"], "HOME": self.state},
@@ -122,6 +122,8 @@ class Cluster(Client):
             os.kill(pid, signal.SIGKILL)
             # It stays in /proc until the last process of its namespace has gone.
             until(lambda: not Path(f"/proc/{pid}/ns/pid").exists(), "the cluster to end", 120)
+        if self.process:
+            self.process.wait(60)
         for root in cgroup_roots():
             until(lambda: remove_cgroup(root / cgroup_name(self.folder)), "its cgroups to go")
         if self.state.exists():
