@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/discovery.h"
 #include "http/pool.h"
 #include "http/tls.h"
 #include "http/url.h"
@@ -218,17 +219,7 @@ struct link_answer link_read_answer(struct http_stream *stream, const struct htt
 
 void link_add_path(struct buf *out, enum kind_id id, const char *ns, const char *name)
 {
-    const struct kind *kind = kind_get(id);
-    buf_printf(out, "/%s/%s", *kind->group ? "apis" : "api", kind->api_version);
-    if (kind->namespaced && !text_empty(ns)) {
-        buf_add_text(out, "/namespaces/");
-        percent_encode(out, slice_of(ns));
-    }
-    buf_printf(out, "/%s", kind->plural);
-    if (name) {
-        buf_add_char(out, '/');
-        percent_encode(out, slice_of(name));
-    }
+    discovery_add_path(out, kind_get(id), ns, name);
 }
 
 void link_add_query(struct buf *out, const char *name, const char *value)
