@@ -12,6 +12,8 @@ TESTS = Path(__file__).resolve().parent
 UNIT_TIMEOUT_S = 120
 # The tests mostly wait, for windows and timeouts, so there are more workers than cores.
 WORKERS = min(2 * len(os.sched_getaffinity(0)) + 1, 12)
+# These are slow and walk paths that other tests walk too, so only the first build runs them.
+ONCE = ["test_a_thousand_services", "test_parity.py", "test_clients.py", "test_guides.py"]
 
 
 def run_unit_program(program):
@@ -34,8 +36,7 @@ def run_unit(build):
         return list(pool.map(run_unit_program, [build / "tests/unit" / name for name in names]))
 
 
-# A file stays with one worker, or each worker would run its module's fixtures again.
-def run_e2e(build, arguments=("-q", f"-n{WORKERS}", "--dist=loadfile", TESTS / "e2e")):
+def run_e2e(build, arguments):
     with tempfile.NamedTemporaryFile() as report:
         status = subprocess.call(
             [sys.executable, "-B", "-m", "pytest", f"--junitxml={report.name}", *arguments],
@@ -55,10 +56,14 @@ def summarise(counts):
 
 def main():
     counts = []
-    for build in sys.argv[1:]:
-        for name, suite in ("unit", run_unit), ("end-to-end", run_e2e):
-            print(f"-- {name} tests of {build}", flush=True)
-            counts += suite(Path(build).resolve())
+    for index, build in enumerate(sys.argv[1:]):
+        print(f"-- unit tests of {build}", flush=True)
+        counts += run_unit(Path(build).resolve())
+        print(f"-- end-to-end tests of {build}", flush=True)
+        selection = ["-k", f"not ({' or '.join(ONCE)})"] if index else []
+        # A file stays with one worker, or each worker would run its module's fixtures again.
+        counts += run_e2e(Path(build).resolve(),
+                          ["-q", f"-n{WORKERS}", "--dist=loadfile", *selection, TESTS / "e2e"])
     return summarise(counts)
 
 

@@ -11,7 +11,6 @@ from harness.devices import cleared_namespace, deploy, knap_with_cards
 from harness.flows import Subscribers, manifest, ready, reference, send, to
 from harness.host import until
 from harness.namespace import service
-from harness.server import SANITIZED
 from test_access import account, binding, holding, rbac, refusal, rule, token_of
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -195,17 +194,16 @@ def test_the_flow_of_events_with_backlog_and_failures(page, knap, ns):
 def test_a_thousand_services(browser, own_knap):
     ns = own_knap().namespace()
     ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
-    count = 300 if SANITIZED else 1000  # each is more than one page
-    for first in range(0, count, 100):
+    for first in range(0, 1000, 100):
         ns.cli("apply", "-f", "-", input="\n".join(
             json.dumps(service(f"many-{number}", scaling={"initial-scale": 0}))
             for number in range(first, first + 100)))
     browser.open(ns.knap.cli("console").stdout.strip())
-    browser.wait(".bar", f"{count:,} Services")
+    browser.wait(".bar", "1,000 Services")
     assert len(browser.texts("tbody tr")) == 50
     look_everywhere(browser, "thousand")
-    browser.type("[type=search]", "many-299")
-    until(lambda: browser.texts("tbody td:first-child") == ["many-299"], "one row")
+    browser.type("[type=search]", "many-999")
+    until(lambda: browser.texts("tbody td:first-child") == ["many-999"], "one row")
     browser.open("about:blank")
 
 

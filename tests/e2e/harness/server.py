@@ -10,7 +10,6 @@ from .api import Api
 from .client import BINARY, SANITIZER_REPORT, Client
 from .host import free_port, until
 
-SANITIZED = os.path.exists(BINARY) and b"__asan_init" in Path(BINARY).read_bytes()
 
 
 class Knap(Client):

@@ -439,7 +439,7 @@ static void test_sources(void **state)
     ce_start(&event, SLICE("1"), SLICE("/s"), SLICE("t"));
     for (size_t i = 0; i < countof(rows); i++) {
         struct plane_sender_spec spec = {
-            "ns", depot_at(depot, rows[i].path), {{2}, rows[i].dialect}};
+            .ns = "ns", .target = depot_at(depot, rows[i].path), .policy = {{2}, rows[i].dialect}};
         if (rows[i].dead)
             spec.policy.dead_letter = depot_at(depot, rows[i].dead);
         struct plane_sender *sender = plane_sender_new(depot->plane, &depot->loop, &spec);
