@@ -1,5 +1,4 @@
 """A running `knap serve`."""
-import os
 import signal
 import subprocess
 import tempfile
@@ -9,7 +8,6 @@ from . import images
 from .api import Api
 from .client import BINARY, SANITIZER_REPORT, Client
 from .host import free_port, until
-
 
 
 class Knap(Client):
