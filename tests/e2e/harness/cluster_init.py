@@ -119,6 +119,8 @@ def programs():
         ["kube-controller-manager", *alone, "--use-service-account-credentials",
          "--root-ca-file=certificate", "--service-account-private-key-file=key",
          "--flex-volume-plugin-dir=/var/lib/volume-plugins", "--kube-api-qps=200",
+         # After an outage of the API server it may see the node's heartbeats late.
+         "--node-monitor-grace-period=10m",
          "--feature-gates=WatchListClient=false"],
         ["kubelet", client, "--config=kubelet.json", f"--node-ip={NODE_IP}"],
         ["kube-proxy", client, f"--cluster-cidr={POD_NET}", "--iptables-min-sync-period=0",
