@@ -3,7 +3,7 @@
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=PATH,CI)
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: all sanitized run test test-vm test-cluster lint format bench fuzz image clean
+.PHONY: all sanitized run test test-long test-vm test-cluster lint format bench fuzz image clean
 
 all: build/build.ninja
 	@ninja -C build knap
@@ -32,6 +32,10 @@ test: all sanitized
 	@ninja -C build unit
 	@ninja -C build/sanitize unit
 	$(ROOT) $(PYTHON) tests/run.py build build/sanitize
+
+test-long: all
+	@scripts/install run test kubectl tools
+	$(ROOT) env KNAP_LONG=1 $(PYTHON) -m pytest -m long tests/e2e
 
 test-vm: all
 	@scripts/install run test vm
