@@ -10,7 +10,8 @@ from pathlib import Path
 
 from harness.host import REPO, free_port, until
 from harness.namespace import Namespace
-from rig import GREETING, Result, deploy, running_knap
+from result import Result
+from rig import GREETING, deploy, running_knap
 
 SAMPLES = 21
 BURSTS = 5

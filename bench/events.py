@@ -20,7 +20,8 @@ from harness.host import free_port, until
 from harness.namespace import Namespace
 from harness.tls import listens
 from memory import total_mb
-from rig import Result, own_processes, running_knap
+from result import Result
+from rig import own_processes, running_knap
 
 ROUNDS = 5
 SECONDS = 3

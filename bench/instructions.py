@@ -14,7 +14,8 @@ from typing import Any, Iterator
 from harness.host import REPO, free_port, until
 from harness.namespace import Namespace
 from harness.telemetry import fetch, metric
-from rig import Result, deploy, running_knap
+from result import Result
+from rig import deploy, running_knap
 
 ROUNDS = 5
 REQUESTS = 4000

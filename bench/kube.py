@@ -13,8 +13,8 @@ from harness.installed import Installed  # noqa: E402
 from harness.namespace import Namespace  # noqa: E402
 from harness.workloads import deployment  # noqa: E402
 from memory import IDLE_S, total_mb  # noqa: E402
-from rig import ARCHIVE, GREETING, Result, deploy  # noqa: E402
-from run import report  # noqa: E402
+from result import Result, report  # noqa: E402
+from rig import ARCHIVE, GREETING, deploy  # noqa: E402
 
 SAMPLES = 15
 PLAIN = {"name": "app", "image": "knap.local/hello", "imagePullPolicy": "IfNotPresent"}
@@ -55,7 +55,7 @@ def memory(knap: Installed, ns: Namespace) -> Result:
     pids = [knap.cluster.pid_of(pod) for pod in knap.replicas()]
     pss, rss = ([total_mb([pid], field) for pid in pids] for field in ("Pss", "Rss"))
     remove(ns, "hello")
-    return Result("Kubernetes: idle memory (RSS) of the larger replica, one Service", "MB",
+    return Result("Kubernetes: idle RSS of the larger replica, one Service", "MB",
                   {"knap": [max(rss)]}, 25,
                   f"The other: {min(rss):.1f} MB. PSS, on one node: {max(pss):.1f} MB at most")
 
@@ -65,8 +65,7 @@ def cold_start(ns: Namespace) -> Result:
     for number in range(SAMPLES):
         samples["Deployment"].append(time_deployment(ns, f"plain-{number}"))
         samples["knap"].append(time_request(ns, f"cold-{number}"))
-    return Result("Kubernetes: cold start to the answer, beside 0 to 1 until the address shows",
-                  "ms", samples, 1.15)
+    return Result("Kubernetes: cold start, request to answer", "ms", samples, 1.15)
 
 
 def main() -> bool:
@@ -74,7 +73,7 @@ def main() -> bool:
         cluster.import_image(ARCHIVE.read_bytes())
         knap = Installed(cluster).install("--replicas", "2")
         ns = knap.namespace()
-        return all([report(memory(knap, ns)), report(cold_start(ns))])
+        return all([report("kube-memory", memory(knap, ns)), report("kube-cold", cold_start(ns))])
 
 
 if __name__ == "__main__":

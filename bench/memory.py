@@ -3,7 +3,8 @@ import re
 import time
 from pathlib import Path
 
-from rig import GREETING, Result, deploy, own_processes, running_knap
+from result import Result
+from rig import GREETING, deploy, own_processes, running_knap
 
 SAMPLES = 3
 IDLE_S = 3

@@ -8,7 +8,8 @@ from cold import SAMPLES, SETTLE_S, answers, ask, make_bundle
 from harness.devices import model
 from harness.host import free_port, until
 from harness.namespace import QUICK, Namespace
-from rig import Result, running_knap
+from result import Result
+from rig import running_knap
 
 START_MS = 5000
 

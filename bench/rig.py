@@ -1,7 +1,6 @@
 """What the measures share: a knap that has the example's image, and its processes."""
 import contextlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -11,16 +10,6 @@ from harness.server import Knap
 
 ARCHIVE = REPO / "build/hello.tar"
 GREETING = b"Hello World!\n"
-
-
-@dataclass
-class Result:
-    """`samples` has "knap" and its peers. The target is a ratio to the best peer, if any."""
-    title: str
-    unit: str
-    samples: dict[str, list[float]]
-    target: float
-    note: str = ""
 
 
 @contextlib.contextmanager

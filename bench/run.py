@@ -1,7 +1,7 @@
 """Measures knap beside its peers, in one run. Needs root and two cores; `make bench` runs it."""
-import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
@@ -14,33 +14,26 @@ import nap  # noqa: E402
 import tls  # noqa: E402
 import warm  # noqa: E402
 from harness import host  # noqa: E402
-from rig import Result  # noqa: E402
+from result import report  # noqa: E402
 
+# In the order of the table in docs/performance.md. Each gives a Result or a list of them.
 MEASURES = {
-    "cold": cold.one_request, "warm": warm.measure, "burst": cold.burst, "memory": memory.measure,
-    "nap": nap.measure, "instructions": instructions.measure,
-    "tls": tls.http1, "tls-h2": tls.http2, "tls-handshake": tls.handshakes,
-    "events": events.rate, "triggers": events.many_triggers, "backlog": events.backlog,
+    "cold": cold.one_request,
+    "nap": nap.measure,
+    "burst": cold.burst,
+
+    "warm": warm.measure,
+    "tls": tls.http1,
+    "tls-h2": tls.http2,
+    "tls-handshake": tls.handshakes,
+    "instructions": instructions.measure,
+
+    "events": events.rate,
+    "triggers": events.many_triggers,
+    "backlog": events.backlog,
+
+    "memory": memory.measure,
 }
-
-
-def report(result: Result) -> bool:
-    """Prints the result, and returns whether it meets its target."""
-    print(f"\n{result.title}")
-    medians = {name: statistics.median(values) for name, values in result.samples.items()}
-    for name, values in result.samples.items():
-        print(f"  {name:<14}{medians[name]:9.1f} {result.unit:<3}"
-              f" (from {min(values):.1f} to {max(values):.1f}, {len(values)} samples)")
-    if result.note:
-        print(f"  {result.note}")
-    figure, unit = medians.pop("knap"), result.unit
-    if medians:
-        best = min(medians, key=medians.__getitem__)
-        figure, unit = figure / medians[best], f"× {best}"
-    met = figure <= result.target
-    print(f"  => {figure:.2f} {unit}; target {result.target}: {'met' if met else 'MISSED'}",
-          flush=True)
-    return met
 
 
 def main(names: list[str]) -> bool:
@@ -49,8 +42,10 @@ def main(names: list[str]) -> bool:
     host.isolate()
     met = True
     for name in names or MEASURES:
+        start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="knap-bench-") as folder:
-            met &= report(MEASURES[name](Path(folder)))
+            met &= report(name, MEASURES[name](Path(folder)))
+        print(f"  ({name} took {time.monotonic() - start:.0f} s)", flush=True)
     return met
 
 

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from rig import Result
+from result import Result
 from warm import CONNECTIONS, TARGET, Proxy, compare
 
 CLOSE = "Connection: close"

@@ -14,7 +14,8 @@ from typing import Callable, Iterator
 from harness.host import free_port, until
 from harness.namespace import Namespace
 from harness.tls import Pair, listens, tls_secret
-from rig import Result, deploy, own_processes, running_knap
+from result import Result
+from rig import deploy, own_processes, running_knap
 
 ROUNDS = 7
 SECONDS = 3
