@@ -1,4 +1,4 @@
-/* queue_private.h: what queue.c and ownership.c share. The functions need the queue's lock. */
+/* queue_private.h: what queue*.c and ownership.c share. The functions need the queue's lock. */
 #pragma once
 
 #include "gateway/demand.h"
@@ -52,6 +52,12 @@ struct queue {
     struct taken taken; /* by the last queues_take_demand, and only for that */
 };
 
+struct drain_watcher {
+    struct list link;
+    void (*drained)(void *);
+    void *arg;
+};
+
 /* A held lock, and the hooks to call when it is released. */
 struct hold {
     struct queue *queue;
@@ -72,7 +78,12 @@ void queue_hold_end(struct hold *hold);
 void queue_dispatch(struct queue *queue, const struct ticket *mine);
 /* With no `reason` the tickets are recalled. */
 void queue_turn_away(struct queue *queue, const char *reason, const char *message);
+void queue_recall_if_due(struct queue *queue);
+
+uint32_t queue_count_ready(const struct queue *queue);
 void queue_forget_if_drained(struct hold *hold, struct pod *pod);
+void queue_end_watch_if_idle(struct hold *hold, struct pod *pod);
+void queue_release_pools(struct queues *queues, struct pod *pod);
 
 /* Looks up who owns the queue, and moves its line accordingly. */
 void ownership_follow(struct queue *queue);
