@@ -171,15 +171,6 @@ static void flags_fini(struct serve_flags *flags)
     free(flags->cdi_dirs.items);
 }
 
-static void close_listeners(struct standalone_options *options)
-{
-    fd_drop(&options->public.fd);
-    fd_drop(&options->internal.fd);
-    fd_drop(&options->api.fd);
-    fd_drop(&options->tls.fd);
-    fd_drop(&options->metrics.fd);
-}
-
 /* Each proxied request holds two descriptors, and the usual soft limit is 1,024. */
 static void raise_descriptor_limit(void)
 {
@@ -378,45 +369,78 @@ static bool serve_kubernetes(const struct serve_flags *f, struct err *err)
     return ok;
 }
 
+enum listener_slot {
+    SLOT_PUBLIC,
+    SLOT_INTERNAL,
+    SLOT_API,
+    SLOT_TLS,
+    SLOT_METRICS,
+};
+
+static bool open_listeners(void *arg, int fds[KEEPER_LISTENERS], struct err *err)
+{
+    const struct serve_flags *f = arg;
+    struct listener all[KEEPER_LISTENERS];
+    for (size_t i = 0; i < KEEPER_LISTENERS; i++)
+        all[i].fd = -1;
+    bool ok = listen_on(&all[SLOT_PUBLIC], "listen", f->listen, err) &&
+              listen_on(&all[SLOT_INTERNAL], "listen-internal", f->listen_internal, err) &&
+              listen_on(&all[SLOT_API], "api", f->api, err) &&
+              listen_if_wanted(&all[SLOT_TLS], "listen-tls", f->listen_tls, LISTEN_TLS, err) &&
+              listen_if_wanted(&all[SLOT_METRICS], "metrics", f->metrics, LISTEN_METRICS, err);
+    for (size_t i = 0; i < KEEPER_LISTENERS; i++)
+        fds[i] = all[i].fd;
+    return ok;
+}
+
+static struct listener listener_in(const struct keeper *keeper, enum listener_slot slot)
+{
+    struct listener listener = {.fd = keeper_info(keeper)->listeners[slot]};
+    getsockname(listener.fd, &listener.address.any, &(socklen_t){sizeof listener.address});
+    return listener;
+}
+
+static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
+{
+    scoped(free_drop) char *addresses = xasprintf("%s %s %s %s %s", f->listen, f->listen_internal,
+                                                  f->api, f->listen_tls ?: "", f->metrics ?: "");
+    return keeper_start(
+        &(struct keeper_options){
+            .data_dir = f->data_dir,
+            .pod_cidr = f->pod_cidr,
+            .listen = open_listeners,
+            .arg = f,
+            .addresses = addresses,
+            .cdi_dirs = f->cdi_dirs.items,
+            .cdi_dir_count = f->cdi_dirs.count,
+        },
+        err);
+}
+
 bool command_serve(int argc, char **argv, struct err *err)
 {
     scoped(flags_fini) struct serve_flags flags = {0};
-    scoped(close_listeners) struct standalone_options options = {
-        .public.fd = -1, .internal.fd = -1, .api.fd = -1, .tls.fd = -1, .metrics.fd = -1};
     if (!parse_flags(argc, argv, &flags, err))
         return false;
     if (flags.kubernetes)
         return serve_kubernetes(&flags, err);
-    if (!listen_on(&options.public, "listen", flags.listen, err) ||
-        !listen_on(&options.internal, "listen-internal", flags.listen_internal, err) ||
-        !listen_on(&options.api, "api", flags.api, err) ||
-        !listen_if_wanted(&options.tls, "listen-tls", flags.listen_tls, LISTEN_TLS, err) ||
-        !listen_if_wanted(&options.metrics, "metrics", flags.metrics, LISTEN_METRICS, err))
-        return false;
-    options.workers = (unsigned)flags.workers;
     signal(SIGPIPE, SIG_IGN);
     mask_signals(SIG_BLOCK);
-
-    int listeners[5] = {options.public.fd, options.internal.fd, options.api.fd};
-    size_t count = 3;
-    if (options.tls.fd >= 0)
-        listeners[count++] = options.tls.fd;
-    if (options.metrics.fd >= 0)
-        listeners[count++] = options.metrics.fd;
-    options.keeper = keeper_start(
-        &(struct keeper_options){
-            .data_dir = flags.data_dir,
-            .pod_cidr = flags.pod_cidr,
-            .listeners = listeners,
-            .listener_count = count,
-            .cdi_dirs = flags.cdi_dirs.items,
-            .cdi_dir_count = flags.cdi_dirs.count,
-        },
-        err);
-    if (!options.keeper)
+    struct keeper *keeper = start_keeper(&flags, err);
+    if (!keeper)
         return false;
+    const struct standalone_options options = {
+        .keeper = keeper,
+        .public = listener_in(keeper, SLOT_PUBLIC),
+        .internal = listener_in(keeper, SLOT_INTERNAL),
+        .api = listener_in(keeper, SLOT_API),
+        .tls = listener_in(keeper, SLOT_TLS),
+        .metrics = listener_in(keeper, SLOT_METRICS),
+        .workers = (unsigned)flags.workers,
+    };
     raise_descriptor_limit();
-    bool ok = keeper_confine(options.keeper, err) && run(&options, err);
-    scoped(err_fini) struct err later = {0};
-    return keeper_stop(options.keeper, ok ? err : &later) && ok;
+    if (keeper_confine(keeper, err) && run(&options, err))
+        return keeper_stop(keeper, err);
+    keeper_give_up(keeper);
+    return false;
 }

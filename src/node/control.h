@@ -66,10 +66,12 @@ void planner_fini(struct node *node);
 
 /* deployments.c */
 extern const struct controller_type deployment_controller;
+void deployments_note_pod(struct node *node, const json_t *pod); /* one that was there first */
 
 /* pods.c: Pod objects. */
 extern const struct controller_type pod_controller;
-void pods_sweep(struct node *node);
+/* Deletes the Pods that are not among the survivors, and has the owners of the others looked at. */
+void pods_sweep(struct node *node, const json_t *survivors);
 void pods_on_report(void *arg, const json_t *report);
 struct pod_record *pods_find_record(struct node *node, const char *ns, const char *name);
 void pods_fini(struct node *node);

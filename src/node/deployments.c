@@ -19,6 +19,21 @@ static const json_t *deployment_of(const json_t *pod)
     return text_eq(obj_str(owner, "kind"), "Deployment") && obj_str(owner, "uid") ? owner : NULL;
 }
 
+static void put_summary(struct node *node, const json_t *owner, const char *pod, json_t *summary)
+{
+    const char *uid = obj_str(owner, "uid");
+    if (!json_object_get(node->pod_summaries, uid))
+        json_object_set_new(node->pod_summaries, uid, json_object());
+    json_object_set(json_object_get(node->pod_summaries, uid), pod, summary);
+}
+
+void deployments_note_pod(struct node *node, const json_t *pod)
+{
+    json_auto_t *summary = deployment_of(pod) ? rollout_pod_summary(pod) : NULL;
+    if (summary)
+        put_summary(node, deployment_of(pod), obj_name(pod), summary);
+}
+
 static void on_pod_change(struct controller *controller, void *context,
                           const struct cluster_change *change)
 {
@@ -35,10 +50,7 @@ static void on_pod_change(struct controller *controller, void *context,
         controller_enqueue(controller, change->ns, obj_str(was, "name"));
     }
     if (is) {
-        const char *uid = obj_str(is, "uid");
-        if (!json_object_get(node->pod_summaries, uid))
-            json_object_set_new(node->pod_summaries, uid, json_object());
-        json_object_set(json_object_get(node->pod_summaries, uid), change->name, summary);
+        put_summary(node, is, change->name, summary);
         controller_enqueue(controller, change->ns, obj_str(is, "name"));
     }
 }

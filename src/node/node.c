@@ -74,13 +74,14 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .on_stopped = on_stopped,
         .arg = node,
     };
+    json_auto_t *survivors = keeper_take_survivors(options->keeper);
     if (!machine_ensure(node, err) || !(node->network = network_new(host, err)) ||
         !services_begin(node, err) ||
-        !(node->engine = engine_new(options, node->devices, &events, err))) {
+        !(node->engine =
+              engine_new(options, node->devices, json_deep_copy(survivors), &events, err))) {
         node_free(node);
         return NULL;
     }
-    pods_sweep(node);
     node->machine = controller_new(cluster, &machine_controller, node);
     node->self = controller_new(cluster, &self_controller, node);
     node->claims = controller_new(cluster, &claim_controller, node);
@@ -88,6 +89,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     node->services = controller_new(cluster, &core_service_controller, node);
     node->deployments = controller_new(cluster, &deployment_controller, node);
     node->pods = controller_new(cluster, &pod_controller, node);
+    pods_sweep(node, survivors);
     return node;
 }
 

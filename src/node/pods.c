@@ -71,13 +71,24 @@ static void discard(struct node *node, const char *ns, const char *name)
     record_free(node, pods_find_record(node, ns, name));
 }
 
-/* Before anything reads them: no pod has outlived the last run. */
-void pods_sweep(struct node *node)
+void pods_sweep(struct node *node, const json_t *survivors)
 {
+    obj_each(survivor, survivors) {
+        const json_t *plan = obj_get(survivor, "plan");
+        const char *ns = obj_str(plan, "namespace");
+        bool bare = !obj_get(plan, "ownerUID");
+        record_new(node, ns, obj_str(survivor, "state.name"), obj_str(survivor, "state.uid"))
+            ->bare = bare;
+        controller_enqueue(bare ? node->pods : node->deployments, ns, obj_str(plan, "name"));
+    }
     json_auto_t *pods = cluster_list(node->cluster, &(struct cluster_query){.kind = KIND_POD});
-    obj_each(pod, pods)
-        if (is_managed(pod) || !has_containers(pod))
+    obj_each(pod, pods) {
+        const struct pod_record *record = pods_find_record(node, obj_namespace(pod), obj_name(pod));
+        if (record && text_eq(record->uid, obj_uid(pod)))
+            deployments_note_pod(node, pod);
+        else if (is_managed(pod) || !has_containers(pod))
             discard(node, obj_namespace(pod), obj_name(pod));
+    }
 }
 
 void pods_fini(struct node *node)

@@ -54,7 +54,8 @@ static void release_ip(struct node *node, struct service_record *record)
 {
     union address address;
     if (record->ip && address_from_ip(record->ip, 0, &address)) {
-        network_unlisten(node->network, &address);
+        if (!node->closing) /* the sockets may be for the next server */
+            network_unlisten(node->network, &address);
         map_remove(&node->cluster_ips, record->ip);
     }
     free(take(record->ip));

@@ -54,7 +54,7 @@ class Footprint:
         self.bridge = json.loads(output("ip", "-j", "route", "show", "table", "local",
                                         self.bridge_address))[0]["dev"]
         self.instance = self.bridge.removeprefix("knap")
-        self.keeper, = children(knap.process.pid)
+        self.keeper = knap.keeper()
         self.pods = children(self.keeper)
         self.cgroups = (knap.data_dir / "keeper/cgroups").read_text().split()
         assert all(self.left().values()), self.left()
@@ -146,14 +146,23 @@ def test_ctrl_c_ends_the_wait_for_an_earlier_keeper(own_knap):
             assert "of an earlier run" in server.communicate(timeout=45)[1]  # it would wait 60 s
 
 
-def test_killed_server_leaves_nothing_and_starts_again_at_once(own_knap):
+def test_a_killed_servers_keeper_is_joined_replaced_or_stopped(own_knap):
     knap = own_knap()
     first = Footprint(knap)
     knap.restart(signal.SIGKILL)
     answers(knap)
+    assert first.keeper == knap.keeper() and all(first.left().values())
+
+    knap.flags = ("--pod-cidr", "10.99.0.0/28")
+    knap.restart(signal.SIGKILL)
+    assert "the pods of the last run are stopped, since it had other" in knap.log()
+    answers(knap)
     assert not first.left()["processes"]
+
     second = Footprint(knap)
     knap.stop(signal.SIGKILL)
+    until(lambda: f"stop them with `kill {second.keeper}`" in knap.log(), "the keeper's advice")
+    os.kill(second.keeper, signal.SIGTERM)
     until(second.assert_gone, "the keeper to clean up")
 
 

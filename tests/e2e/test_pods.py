@@ -252,7 +252,7 @@ def test_a_shortage_passes_and_a_restart_leaves_no_stale_pod(own_knap):
     ns.create(pod("bare", script("echo $RANDOM$RANDOM; exec /app")))
     [before] = ready_pods(ns, "db")
     said = until(lambda: ns.wait("pods", "bare") and ns.logs("bare"))
-    knap.restart(9)
+    knap.restart()
     assert name_of(ready_pods(ns, "db")[0]) != name_of(before)
     until(lambda: re.match(r"\d+\n", ns.logs("bare")) and ns.logs("bare") != said)
     assert not ns.list("pods", "app=asleep")

@@ -266,6 +266,7 @@ static void handle_begin(struct message *m)
     engine->pass_timer = delay_new(loop, workloads_pass, engine);
     engine->report_timer = delay_new(loop, reports_flush, engine);
     engine->arbiter_timer = delay_new(loop, arbiter_run, engine);
+    adopt_all(engine, m->json);
     engine_post_devices(engine);
     puller_prune(&engine->puller);
 }
@@ -280,7 +281,7 @@ static void engine_release(struct engine *engine)
 }
 
 struct engine *engine_new(const struct node_options *options, const json_t *devices,
-                          const struct engine_events *events, struct err *err)
+                          json_t *survivors, const struct engine_events *events, struct err *err)
 {
     const struct keeper_info *info = keeper_info(options->keeper);
     scoped(resolv_fini) struct resolv resolv = resolv_read(RESOLV_PATH);
@@ -304,10 +305,11 @@ struct engine *engine_new(const struct node_options *options, const json_t *devi
     list_init(&engine->errands);
     list_init(&engine->execs);
     if (!engine->token_key || !loop_thread_start(&engine->thread, "knap-engine", err)) {
+        json_decref(survivors);
         engine_release(engine);
         return NULL;
     }
-    ask(engine, (struct message){.handle = handle_begin});
+    ask(engine, (struct message){.handle = handle_begin, .json = survivors});
     return engine;
 }
 
@@ -315,6 +317,8 @@ static void end(void *arg)
 {
     struct engine *engine = arg;
     drain_door_close(engine->door);
+    map_foreach(entry, &engine->pods)
+        adopt_note(entry->value);
     map_foreach(entry, &engine->pods)
         pod_free(entry->value);
     map_foreach(entry, &engine->workloads)

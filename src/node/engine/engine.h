@@ -40,9 +40,10 @@ struct engine_events {
     void *arg;
 };
 
-/* `devices` is the keeper's inventory, and is copied. */
+/* `devices` is the keeper's inventory, and is copied. Takes `survivors`, from
+ * keeper_take_survivors, and adopts them. Their workloads are left as they are until engine_set. */
 struct engine *engine_new(const struct node_options *options, const json_t *devices,
-                          const struct engine_events *events, struct err *err);
+                          json_t *survivors, const struct engine_events *events, struct err *err);
 
 enum workload_kind {
     WORKLOAD_DEPLOYMENT = 'd',
@@ -74,5 +75,6 @@ void engine_exec(struct engine *engine, const char *uid, const struct command_sp
 /* Stops every pod, starts no more, and ends with on_stopped. */
 void engine_stop(struct engine *engine);
 
-/* Waits for the thread. Pods that are left stay with the keeper. Takes NULL. */
+/* Waits for the thread. Pods that are left stay with the keeper, for the next server. Takes NULL.
+ */
 void engine_free(struct engine *engine);

@@ -182,7 +182,7 @@ static bool serves(const struct container *container)
     return pod->serving_port && serving == container;
 }
 
-static void begin(struct container *container)
+void health_begin(struct container *container)
 {
     struct pod *pod = container->pod;
     struct health *health = &container->health;
@@ -224,7 +224,7 @@ void health_advance(struct container *container)
     if (!container_alive(container) || container->ending || !container->pod->identity.ip)
         return;
     if (!health->probing)
-        begin(container);
+        health_begin(container);
     if (!health->post_started) {
         if (container->state == CONTAINER_RUNNING && !health->post_start)
             health->post_start = check_start(

@@ -66,6 +66,7 @@ static void enter(struct pod *pod, enum nap_stage stage)
     pod->nap.stage = stage;
     if (pod->nap.timer)
         delay_stop(pod->nap.timer);
+    adopt_note(pod); /* before the step, so that no server takes a sleeper for a pod that serves */
 }
 
 /* Resting */
@@ -325,6 +326,25 @@ void nap_advance(struct pod *pod)
         enter(pod, NAP_AWAKE);
         pod->draining = false;
     } else if (nap->stage == NAP_RESTING && !nap->dismissed && room_regain(pod)) {
+        wake(pod);
+    }
+}
+
+void nap_resume(struct pod *pod, enum nap_stage stage)
+{
+    struct nap *nap = &pod->nap;
+    int64_t ends_ms = nap->ends_ms;
+    nap->stage = stage;
+    if (stage == NAP_SLEEP_HOOK) {
+        start_hook(pod, stage);
+    } else if (stage == NAP_FREEZING) {
+        after_hook(pod);
+    } else if (stage == NAP_RESTING) {
+        rest(pod);
+        nap->ends_ms = ends_ms > clock_mono_ms() ? ends_ms : nap->ends_ms;
+        if (!nap->reclaim_due)
+            arm(pod, nap->ends_ms - clock_mono_ms());
+    } else if (stage > NAP_RESTING) {
         wake(pod);
     }
 }

@@ -186,6 +186,9 @@ static void on_exited(void *arg, const char *name, const struct keeper_exit *exi
     pod_advance(pod);
 }
 
+const struct keeper_pod_events pod_keeper_events = {on_created, on_started, on_start_failed,
+                                                    on_exited};
+
 static struct files_context files_context_of(const struct pod *pod)
 {
     return (struct files_context){pod->plan, &pod->identity, pod->engine->token_key,
@@ -194,8 +197,6 @@ static struct files_context files_context_of(const struct pod *pod)
 
 static void create_sandbox(struct pod *pod)
 {
-    static const struct keeper_pod_events events = {on_created, on_started, on_start_failed,
-                                                    on_exited};
     scoped(err_fini) struct err err = {0};
     scoped(sandbox_launch_fini) struct sandbox_launch launch = {0};
     struct files_context context = files_context_of(pod);
@@ -204,8 +205,11 @@ static void create_sandbox(struct pod *pod)
         return;
     }
     launch.spec.freezable = pod->nap.settings.freeze;
-    pod->sandbox = keeper_pod_create(pod->engine->keeper, &launch.spec, &events, pod);
+    pod->sandbox = keeper_pod_create(pod->engine->keeper, &launch.spec, &pod_keeper_events, pod);
     pod->stage = POD_SANDBOXED;
+    pod->plan_noted = false;
+    if (!obj_get(pod->plan, "ownerUID")) /* a bare Pod must not run twice */
+        adopt_note(pod);
     if (launch.renew_after_ms)
         delay_start(pod->timer, launch.renew_after_ms);
     pod_each_container(container, pod)
@@ -495,6 +499,7 @@ void pod_replan(struct pod *pod, json_t *plan)
         return;
     json_auto_t *before = pod->plan;
     pod->plan = json_incref(plan);
+    pod->plan_noted = pod->plan_noted && obj_equal(before, plan);
     nap_read_settings(pod);
     pod_each_container(container, pod) {
         container->spec = spec_container(plan_spec(plan), container - pod->containers);
@@ -540,16 +545,21 @@ static void give_name(struct pod *pod)
     random_uuid(pod->uid);
 }
 
-void pod_start(struct workload *workload)
+struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, const char *uid)
 {
     struct engine *engine = workload->engine;
     struct pod *pod = xcalloc(1, sizeof *pod);
     pod->engine = engine;
     pod->workload = workload;
-    pod->plan = json_incref(workload->plan);
+    pod->plan = json_incref(plan);
     timing_begin(pod);
     nap_read_settings(pod);
-    give_name(pod);
+    if (name) {
+        pod->name = xstrdup(name);
+        snprintf(pod->uid, sizeof pod->uid, "%s", uid);
+    } else {
+        give_name(pod);
+    }
     pod->identity = (struct pod_identity){pod->name, pod->uid, NULL, engine->host_ip.text};
     pod->timer = delay_new(&engine->thread.loop, on_timer, pod);
     pod->drain_timer = delay_new(&engine->thread.loop, on_drain_overdue, pod);
@@ -569,7 +579,12 @@ void pod_start(struct workload *workload)
     list_init(&pod->room.line);
     list_push_back(&workload->pods, &pod->link);
     map_put(&engine->pods, pod->uid, pod);
-    pod_advance(pod);
+    return pod;
+}
+
+void pod_start(struct workload *workload)
+{
+    pod_advance(pod_make(workload, workload->plan, NULL, NULL));
 }
 
 void pod_free(struct pod *pod)

@@ -204,6 +204,7 @@ void report_now(struct pod *pod, bool gone)
     if (gone)
         report_staying(pod->engine);
     list_remove(&pod->changed);
+    adopt_note(pod);
     json_t *report =
         json_pack("{s:s, s:s, s:s, s:o, s:o*, s:o*, s:b, s:b, s:b}", "namespace",
                   pod_namespace(pod), "name", pod->name, "uid", pod->uid, "status", pod_status(pod),

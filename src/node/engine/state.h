@@ -64,6 +64,7 @@ struct workload {
     struct delay *timer;    /* made on demand */
     struct list pods;       /* the oldest first */
     struct list touched;
+    bool adopted; /* it has pods from the last server, and has not been set since */
 
     /* After a pod has given way, it is not replaced until a request or the autoscaler asks. */
     int64_t capped_until_ms;
@@ -249,6 +250,7 @@ struct pod {
     struct delay *drain_timer;
 
     bool reported;
+    bool plan_noted; /* the keeper has this plan for this sandbox */
     json_t *events, *logs;
 };
 
@@ -261,6 +263,10 @@ void engine_post_report(struct engine *engine, json_t *report); /* takes it */
 void engine_post_yield(struct engine *engine, const char *ns, const char *revision, int pods);
 void engine_post_devices(struct engine *engine);
 void engine_notice_idle(struct engine *engine);
+
+/* adopt.c */
+void adopt_note(struct pod *pod); /* leaves the keeper what the next server needs */
+void adopt_all(struct engine *engine, const json_t *survivors);
 
 /* exec.c */
 void execs_abandon(struct engine *engine);
@@ -275,6 +281,9 @@ void workload_free(struct workload *workload);
 void workloads_pass(void *arg); /* of the engine */
 
 /* pod.c */
+extern const struct keeper_pod_events pod_keeper_events;
+/* One that has not been advanced. Its name and UID are made up if they are NULL. */
+struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, const char *uid);
 void pod_start(struct workload *workload);
 void pod_replan(struct pod *pod, json_t *plan);
 void pod_advance(struct pod *pod);
@@ -340,6 +349,8 @@ void nap_give_way(struct pod *pod, bool then_stop);
 void nap_take_back(struct pod *pod); /* if it is still draining to give way */
 void nap_on_drained(struct pod *pod);
 void nap_advance(struct pod *pod);
+/* Takes an adopted pod on from `stage`, and does again whatever was under way there. */
+void nap_resume(struct pod *pod, enum nap_stage stage);
 void nap_abandon(struct pod *pod); /* for a pod that stops */
 void nap_fini(struct pod *pod);
 
@@ -384,6 +395,7 @@ static inline bool container_failed(const struct container *container)
 }
 
 /* health.c */
+void health_begin(struct container *container);   /* of a run, once the pod has its address */
 void health_advance(struct container *container); /* starts the probes whose time has come */
 void health_hurry(struct container *container);
 void health_stop(struct container *container);

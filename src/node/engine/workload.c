@@ -74,8 +74,9 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
         workload->capped_until_ms = 0;
     workload->replicas = replicas;
     workload_touch(workload);
-    if (obj_equal(packed, workload->packed))
+    if (!workload->adopted && obj_equal(packed, workload->packed))
         return;
+    workload->adopted = false;
 
     json_auto_t *before = take(workload->plan);
     json_decref(workload->packed);

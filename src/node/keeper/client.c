@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "node/keeper/conduit.h"
 
 struct keeper_pod {
@@ -154,6 +155,7 @@ void keeper_detach(struct keeper *keeper)
         free(pod);
     list_init(&keeper->pods);
     delay_free(take(keeper->refusal));
+    conduit_flush(keeper->conduit);
     conduit_close(take(keeper->conduit));
 }
 
@@ -218,15 +220,57 @@ keeper_service_listen(struct keeper *keeper, const union address *address,
     return call;
 }
 
+static struct keeper_pod *pod_new(struct keeper *keeper, uint64_t id,
+                                  const struct keeper_pod_events *events, void *arg)
+{
+    struct keeper_pod *pod = xmalloc(sizeof *pod);
+    *pod = (struct keeper_pod){.keeper = keeper, .id = id, .events = events, .arg = arg};
+    list_push_back(&keeper->pods, &pod->link);
+    return pod;
+}
+
+/* Waits for the answer to a call that the last server made. */
+static void inherit_call(struct keeper_pod *pod, const json_t *outcome, const char *container)
+{
+    if (!obj_get(outcome, "call"))
+        return;
+    struct keeper_call *call = xmalloc(sizeof *call);
+    *call = (struct keeper_call){.id = obj_int(outcome, "call", 0),
+                                 .verb = container ? KEEPER_START : KEEPER_CREATE_POD,
+                                 .pod = pod,
+                                 .container = xstrdup(container)};
+    list_push_back(&pod->keeper->calls, &call->link);
+}
+
+struct keeper_pod *keeper_pod_adopt(struct keeper *keeper, const json_t *survivor,
+                                    const struct keeper_pod_events *events, void *arg)
+{
+    struct keeper_pod *pod = pod_new(keeper, obj_int(survivor, "id", 0), events, arg);
+    const json_t *runs = obj_get(survivor, "runs");
+    inherit_call(pod, obj_get(survivor, "sandbox"), NULL);
+    obj_each_key(container, runs)
+        inherit_call(pod, json_object_get(runs, container), container);
+    return pod;
+}
+
+void keeper_pod_note(struct keeper_pod *pod, enum keeper_note which, const json_t *note)
+{
+    scoped(buf_fini) struct buf text = {0};
+    scoped(wire_fini) struct wire message = {0};
+    obj_write(&text, note);
+    wire_request(&message, &(struct keeper_request){.verb = KEEPER_NOTE,
+                                                    .pod = pod->id,
+                                                    .number = which,
+                                                    .data = buf_slice(&text)});
+    conduit_send(pod->keeper->conduit, &message);
+}
+
 struct keeper_pod *keeper_pod_create(struct keeper *keeper, const struct keeper_pod_spec *spec,
                                      const struct keeper_pod_events *events, void *arg)
 {
     struct keeper_request request = {.verb = KEEPER_CREATE_POD, .pod_spec = *spec};
     struct keeper_call *call = ask_with(keeper, &request, -1, NULL, NULL);
-    call->pod = xmalloc(sizeof *call->pod);
-    *call->pod =
-        (struct keeper_pod){.keeper = keeper, .id = call->id, .events = events, .arg = arg};
-    list_push_back(&keeper->pods, &call->pod->link);
+    call->pod = pod_new(keeper, call->id, events, arg);
     return call->pod;
 }
 

@@ -11,7 +11,8 @@ struct keeper {
     struct wire greeting; /* holds some of the info's strings */
     struct layout layout;
     struct cgroup_tree cgroups;
-    int control; /* for the main thread; closing it stops the keeper */
+    json_t *survivors;
+    int control; /* for the main thread */
     int socket;  /* for the loop */
 
     /* Between keeper_attach and keeper_detach, and for that loop alone. */

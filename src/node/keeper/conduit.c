@@ -1,5 +1,7 @@
 #include "node/keeper/conduit.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -8,6 +10,7 @@
 enum {
     MAX_QUEUED = 1024,
     MESSAGES_PER_TURN = 64,
+    FLUSH_PATIENCE_MS = 5000,
 };
 
 struct queued {
@@ -104,6 +107,25 @@ void conduit_send(struct conduit *conduit, struct wire *message)
     list_push_back(&conduit->outgoing, &item->link);
     conduit->queued++;
     flush(conduit);
+}
+
+void conduit_collect(struct conduit *conduit)
+{
+    while (!conduit->ended && wire_receive(&conduit->incoming, conduit->socket) == WIRE_DONE) {
+        conduit->events->message(conduit->arg, &conduit->incoming);
+        wire_fini(&conduit->incoming);
+    }
+}
+
+void conduit_flush(struct conduit *conduit)
+{
+    struct pollfd ready = {.fd = conduit->socket, .events = POLLIN | POLLOUT};
+    while (!conduit->ended && conduit->queued &&
+           TEMP_FAILURE_RETRY(poll(&ready, 1, FLUSH_PATIENCE_MS)) > 0) {
+        while (wire_receive(&conduit->incoming, conduit->socket) == WIRE_DONE)
+            wire_fini(&conduit->incoming);
+        flush(conduit);
+    }
 }
 
 static void on_closed(uv_handle_t *handle)

@@ -16,11 +16,13 @@
 #include "node/keeper/cdi.h"
 #include "node/keeper/conduit.h"
 #include "node/keeper/crun.h"
+#include "node/keeper/door.h"
 #include "node/keeper/exec.h"
 #include "node/keeper/firewall.h"
 #include "node/keeper/freezer.h"
 #include "node/keeper/launch.h"
 #include "node/keeper/layers.h"
+#include "node/keeper/ledger.h"
 #include "node/keeper/oci.h"
 #include "node/keeper/pod.h"
 #include "node/keeper/services.h"
@@ -39,24 +41,20 @@ struct keep_order keep_order_take(struct keep_order *order)
     return taken;
 }
 
-static void send_on(struct conduit *conduit, struct keeper_answer *answer, int *fds, size_t count)
+void keep_send_fds(struct keep *keep, struct keeper_answer *answer, int *fds, size_t count)
 {
     scoped(wire_fini) struct wire message = {0};
+    ledger_see_answer(keep->ledger, answer);
     wire_answer(&message, answer);
     for (size_t i = 0; i < count; i++)
         wire_add_fd(&message, take_fd(fds[i]));
-    if (conduit)
-        conduit_send(conduit, &message);
+    if (keep->requests)
+        conduit_send(keep->requests, &message);
 }
 
 void keep_send(struct keep *keep, struct keeper_answer *answer, int fd)
 {
-    send_on(keep->requests, answer, &fd, fd >= 0);
-}
-
-void keep_send_fds(struct keep *keep, struct keeper_answer *answer, int *fds, size_t count)
-{
-    send_on(keep->requests, answer, fds, count);
+    keep_send_fds(keep, answer, &fd, fd >= 0);
 }
 
 void keep_answer(struct keep *keep, uint64_t call, const struct err *failure)
@@ -130,7 +128,7 @@ static const struct handler {
     [KEEPER_THAW] = {.of_pod = kept_pod_thaw},
 };
 
-static bool read_order(struct keep_order *order, struct wire *message, struct err *err)
+bool keep_order_read(struct keep_order *order, struct wire *message, struct err *err)
 {
     *order = (struct keep_order){.message = *message};
     *message = (struct wire){0};
@@ -143,6 +141,9 @@ static bool read_order(struct keep_order *order, struct wire *message, struct er
 static bool dispatch(struct keep *keep, struct keep_order *order, struct err *err)
 {
     const struct handler *handler = &handlers[order->request.verb];
+    ledger_see_request(keep->ledger, &order->request);
+    if (order->request.verb == KEEPER_NOTE)
+        return true;
     if (handler->of_keep)
         return handler->of_keep(keep, order, err);
     struct kept_pod *pod = handler->of_pod ? kept_pod_find(keep, order->request.pod) : NULL;
@@ -154,48 +155,45 @@ static void on_request(void *arg, struct wire *message)
 {
     struct keep_order order;
     scoped(err_fini) struct err err = {0};
-    if (!read_order(&order, message, &err) || !dispatch(arg, &order, &err))
+    if (!keep_order_read(&order, message, &err) || !dispatch(arg, &order, &err))
         keep_answer(arg, order.request.call, &err);
     wire_fini(&order.message);
-}
-
-static void on_control(void *arg, struct wire *message)
-{
-    struct keep *keep = arg;
-    struct keep_order order;
-    scoped(err_fini) struct err err = {0};
-    if (read_order(&order, message, &err) && order.request.verb == KEEPER_PUBLISH)
-        layout_write_kubeconfig(keep->layout, order.request.data, &err);
-    send_on(keep->control, &(struct keeper_answer){.error = err.code, .text = err.message}, NULL,
-            0);
-    wire_fini(&order.message);
-}
-
-static void close_listeners(struct keep *keep)
-{
-    while (keep->listener_count)
-        close(keep->listeners[--keep->listener_count]);
-}
-
-/* The server has stopped or died. The next one may be starting already, and needs the ports. */
-static void on_server_gone(void *arg)
-{
-    struct keep *keep = arg;
-    close_listeners(keep);
-    keep->stopping = true;
-    conduit_close(take(keep->control));
-    conduit_close(take(keep->requests));
-    kept_layers_stop(keep);
-    list_foreach(pod, &keep->pods, struct kept_pod, link)
-        kept_pod_end(pod);
-    sandbox_pool_stop(keep->sandboxes);
-    reaper_close_when_idle(&keep->reaper);
 }
 
 static void on_requests_end(void *arg)
 {
     struct keep *keep = arg;
     conduit_close(take(keep->requests));
+}
+
+void keep_take_requests(struct keep *keep, int socket)
+{
+    static const struct conduit_events events = {on_request, on_requests_end, true};
+    if (keep->requests)
+        conduit_collect(keep->requests);
+    conduit_close(keep->requests);
+    keep->requests = conduit_open(&keep->loop, socket, &events, keep);
+    keep->servers++;
+}
+
+static void close_listeners(struct keep *keep)
+{
+    for (size_t i = 0; i < KEEPER_LISTENERS; i++)
+        fd_drop(&keep->listeners[i]);
+}
+
+void keep_stop(struct keep *keep)
+{
+    close_listeners(keep);
+    keep->stopping = true;
+    door_close(keep);
+    conduit_close(take(keep->requests));
+    kept_layers_stop(keep);
+    kept_services_stop(keep->services);
+    list_foreach(pod, &keep->pods, struct kept_pod, link)
+        kept_pod_end(pod);
+    sandbox_pool_stop(keep->sandboxes);
+    reaper_close_when_idle(&keep->reaper);
 }
 
 static bool compile_syscalls(void *arg, struct wire *result, struct err *err)
@@ -207,20 +205,18 @@ static bool compile_syscalls(void *arg, struct wire *result, struct err *err)
 
 static bool serve(struct keep *keep, const struct keep_start *start, struct err *err)
 {
-    static const struct conduit_events control = {on_control, on_server_gone, true};
-    static const struct conduit_events requests = {on_request, on_requests_end, true};
     int failure = uv_loop_init(&keep->loop);
     if (failure)
         return err_set(err, ERR_SYSTEM, "the keeper has no event loop: %s", uv_strerror(failure));
-    if (!reaper_init(&keep->reaper, &keep->loop, err))
+    if (!reaper_init(&keep->reaper, &keep->loop, err) || !door_open(keep, start->control, err))
         return false;
-    keep->control = conduit_open(&keep->loop, start->control, &control, keep);
-    keep->requests = conduit_open(&keep->loop, start->requests, &requests, keep);
+    keep->ledger = ledger_new();
     keep->sandboxes = sandbox_pool_new(&keep->reaper, &keep->bridge);
     keep->services = kept_services_new(keep);
     errand_start(&keep->reaper, &(struct errand_spec){.work = compile_syscalls});
     malloc_trim(0);
     uv_run(&keep->loop, UV_RUN_DEFAULT);
+    ledger_free(keep->ledger);
     kept_services_free(keep->services);
     sandbox_pool_free(keep->sandboxes);
     uv_loop_close(&keep->loop);
@@ -243,13 +239,10 @@ static void stand_alone(struct keep *keep, const struct keep_start *start)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    const int own[] = {start->control, start->requests, start->alive, start->layout->keeper_lock};
-    size_t count = keep->listener_count = start->options->listener_count;
-    keep->listeners = xcalloc(count + countof(own), sizeof(int));
-    for (size_t i = 0; i < count; i++)
-        keep->listeners[i] = start->options->listeners[i];
-    memcpy(keep->listeners + count, own, sizeof own);
-    close_other_fds(keep->listeners, count + countof(own));
+    int own[KEEPER_LISTENERS + 2] = {start->control, start->layout->keeper_lock};
+    memcpy(keep->listeners, start->listeners, sizeof keep->listeners);
+    memcpy(own + 2, start->listeners, sizeof keep->listeners);
+    close_other_fds(own, countof(own));
     scoped(fd_drop) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
@@ -326,9 +319,9 @@ static bool clean_host(struct keep *keep, struct err *err)
     return layout_sweep(keep->layout, err) && ok;
 }
 
-static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *greeting,
-                         struct err *err)
+static bool prepare_host(struct keep *keep, const struct keep_start *start, struct err *err)
 {
+    const char *pod_cidr = start->options->pod_cidr;
     scoped(free_drop) char *runtime = NULL;
     scoped(wire_fini) struct wire obstacle = {0};
     scoped(wire_fini) struct wire inventory = {0};
@@ -342,6 +335,8 @@ static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *g
 
     struct address_text cidr = subnet_format(keep->bridge.subnet);
     struct keeper_info info = {
+        .data_dir = keep->layout->data_dir,
+        .pid = getpid(),
         .pod_cidr = cidr.text,
         .service_network = keep->bridge.services.network,
         .service_prefix = keep->bridge.services.prefix,
@@ -350,16 +345,15 @@ static bool prepare_host(struct keep *keep, const char *pod_cidr, struct wire *g
     };
     wire_text(&obstacle, &info.warning);
     wire_text(&inventory, &info.inventory);
-    wire_error(greeting, &(struct err){0});
-    wire_info(greeting, &info);
-    for (int i = 0; i < BRIDGE_SERVICES; i++)
-        wire_add_fd(greeting, fcntl(keep->bridge.sockets[i].fd, F_DUPFD_CLOEXEC, 0));
+    memcpy(info.listeners, keep->listeners, sizeof info.listeners);
+    wire_info(&keep->greeting, &info, start->cgroups);
     return true;
 }
 
 int keep_main(const struct keep_start *start)
 {
-    struct keep keep = {.layout = start->layout, .cgroups = start->cgroups};
+    struct keep keep = {
+        .layout = start->layout, .cgroups = start->cgroups, .settings = start->settings};
     list_init(&keep.pods);
     list_init(&keep.unpacks);
     bridge_init(&keep.bridge, start->layout->instance);
@@ -368,15 +362,14 @@ int keep_main(const struct keep_start *start)
     scoped(err_fini) struct err err = {0};
     scoped(wire_fini) struct wire message = {0};
     bool entered = find_cdi_dirs(&keep, start->options, &err) && enter_own_mounts(&keep, &err);
-    bool ready = entered && prepare_host(&keep, start->options->pod_cidr, &message, &err);
-    if (!ready)
-        wire_error(&message, &err);
+    bool ready = entered && prepare_host(&keep, start, &err);
+    wire_error(&message, ready ? &(struct err){0} : &err);
     wire_send(&message, start->control);
     wire_fini(&message);
 
     bool ok = !ready || serve(&keep, start, &err);
     close_listeners(&keep);
-    free(keep.listeners);
+    wire_fini(&keep.greeting);
     strings_fini(&keep.cdi_dirs);
     if (!entered)
         return EXIT_FAILURE;

@@ -16,9 +16,13 @@ struct keep {
     struct bridge bridge;
     uv_loop_t loop;
     struct reaper reaper;
-    struct conduit *control, *requests;
-    int *listeners;
-    size_t listener_count;
+    const char *settings;
+    struct wire greeting; /* as wire_info writes it */
+    struct door *door;
+    struct ledger *ledger;
+    struct conduit *requests; /* NULL while there is no server */
+    unsigned servers;         /* that have attached so far */
+    int listeners[KEEPER_LISTENERS];
     struct sandbox_pool *sandboxes;
     struct kept_services *services;
     struct list pods, unpacks;
@@ -29,20 +33,30 @@ struct keep {
 struct keep_start {
     const struct keeper_options *options;
     struct layout *layout;
-    const struct cgroup_tree *cgroups;
-    int control, requests; /* the keeper's ends of the two sockets */
-    int alive;             /* held open, and nothing else */
+    struct cgroup_tree *cgroups;
+    const char *settings;
+    const int *listeners; /* KEEPER_LISTENERS of them */
+    int control;          /* the keeper's end */
 };
 
-/* Prepares the host, greets the server, serves it until it is gone, and cleans up. Returns the
+/* Prepares the host and says how that went, serves until keep_stop, and cleans up. Returns the
  * status to exit with. */
 int keep_main(const struct keep_start *start);
+
+/* Takes `socket`, in place of the last server's, whose requests take effect first. */
+void keep_take_requests(struct keep *keep, int socket);
+
+/* Ends the pods, and then the loop. */
+void keep_stop(struct keep *keep);
 
 /* A request that has passed keeper_request_check, with the message that holds its strings. */
 struct keep_order {
     struct keeper_request request;
     struct wire message;
 };
+
+/* Moves `message` into `order`, whose own message must be finished even if this fails. */
+bool keep_order_read(struct keep_order *order, struct wire *message, struct err *err);
 
 /* Moves an order, to outlive the call that brought it. */
 struct keep_order keep_order_take(struct keep_order *order);

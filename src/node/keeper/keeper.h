@@ -4,13 +4,15 @@
  * asks it for a few narrow things, and it checks every request as if the server were hostile.
  *
  * Life: keeper_start, keeper_confine, then threads may start. One loop calls keeper_attach and
- * makes all requests; it ends with keeper_detach. Last comes keeper_stop.
+ * makes all requests; it ends with keeper_detach. Last comes keeper_stop. A keeper that is not
+ * stopped keeps its pods and listeners for the next server, for a while.
  *
  * Requests never block and never call back inline. Their arguments are copied. They take effect in
  * the order they were made, but a slow one does not hold up the next. `failure` is NULL on
  * success and lasts for the call. Lists of strings end with NULL, and a NULL list is empty. */
 #pragma once
 
+#include <jansson.h>
 #include <sys/types.h>
 #include <uv.h>
 
@@ -25,18 +27,44 @@ struct keeper_pod;
 
 /* Start-up and shutdown: for the main thread. These block. */
 
+enum {
+    KEEPER_LISTENERS = 5
+};
+
 struct keeper_options {
     const char *data_dir; /* made if it is absent */
     const char *pod_cidr; /* NULL: a free subnet */
-    const int *listeners; /* borrowed; the keeper holds duplicates */
-    size_t listener_count;
+    const char *binary;   /* for keeper_open_binary: absolute, or NULL */
+    /* May be NULL. Opens the listeners, unless an earlier keeper has them for the same `addresses`,
+     * which is any text. The descriptors are -1 at first, and are taken also on failure. */
+    bool (*listen)(void *arg, int fds[KEEPER_LISTENERS], struct err *err);
+    void *arg;
+    const char *addresses;
     const char *const *cdi_dirs; /* read after /etc/cdi and /var/run/cdi, which they override */
     size_t cdi_dir_count;
 };
 
-/* Call as root, before any thread or uv loop exists. Locks the data folder, prepares the host and
- * forks the keeper. The error is one sentence that says what to do. */
+/* Call as root, before any thread or uv loop exists. Locks the data folder and joins its keeper. If
+ * there is none, or one of another protocol or with other options, which is stopped, it prepares
+ * the host and forks one. The error is one sentence that says what to do. */
 struct keeper *keeper_start(const struct keeper_options *options, struct err *err);
+
+/* What a server keeps open when it executes a new binary, which needs no privileges. */
+struct keeper_ties {
+    int control, lock;
+};
+
+void keeper_ties_close(struct keeper_ties *ties);
+
+/* Opens the file that is now at the path of `binary`, with O_PATH. Returns -1 on failure. */
+int keeper_open_binary(struct keeper *keeper, struct err *err);
+/* Gives the ties to the caller, closes the rest and frees `keeper`. The pods run on. */
+struct keeper_ties keeper_leave(struct keeper *keeper);
+/* In place of keeper_start and keeper_confine. Takes the ties. */
+struct keeper *keeper_resume(struct keeper_ties ties, struct err *err);
+
+/* A server and its keeper must agree on this number. */
+uint32_t keeper_protocol(void);
 
 /* Makes the calling process unprivileged for good, still before any thread exists. Afterwards it
  * can write only below state_dir and image_dir. */
@@ -57,6 +85,8 @@ struct keeper_info {
     /* Non-blocking sockets on the bridge address, ports 80 and 53; the TCP ones listen. They are
      * closed by keeper_stop, so dup() one to own it. */
     int gateway_fd, dns_udp_fd, dns_tcp_fd;
+    int listeners[KEEPER_LISTENERS]; /* likewise; -1 where there is none */
+    bool inherited;                  /* from an earlier server */
     int gone_fd; /* poll it, never read it: it becomes readable if the keeper dies */
     pid_t pid;
 };
@@ -71,10 +101,15 @@ bool keeper_publish_kubeconfig(struct keeper *keeper, struct slice text, struct 
  * `keeper`, which may be NULL. Fails if the keeper did not end well. */
 bool keeper_stop(struct keeper *keeper, struct err *err);
 
+/* For a server that could not start. Stops a keeper that it has forked, and leaves an inherited one
+ * to wait for the next attempt. */
+void keeper_give_up(struct keeper *keeper);
+
 /* The loop that makes requests. If the keeper dies, every request fails with ERR_UNAVAILABLE. */
 
 void keeper_attach(struct keeper *keeper, uv_loop_t *loop);
-/* Ends every keeper_call and keeper_pod without calling back. Run the loop once more afterwards. */
+/* Sends what is pending, and ends every keeper_call and keeper_pod without calling back. Run the
+ * loop once more afterwards. */
 void keeper_detach(struct keeper *keeper);
 
 /* May be NULL wherever it is an argument. */
@@ -171,6 +206,31 @@ struct keeper_pod_events {
 /* `events` must outlive the pod. Containers may be started without waiting for `created`. */
 struct keeper_pod *keeper_pod_create(struct keeper *keeper, const struct keeper_pod_spec *spec,
                                      const struct keeper_pod_events *events, void *arg);
+
+enum keeper_note {
+    KEEPER_NOTE_PLAN,
+    KEEPER_NOTE_STATE,
+    KEEPER_NOTES,
+};
+
+/* Leaves JSON for the next server, in place of the last of its kind. A pod that lacks a note when
+ * that server comes is removed. */
+void keeper_pod_note(struct keeper_pod *pod, enum keeper_note which, const json_t *note);
+
+/* For the main thread, once, before keeper_attach. The pods of the last server, as a new array:
+ *
+ *     plan, state   its notes, which may be a little behind the rest
+ *     id, frozen
+ *     sandbox       {ip}
+ *     runs          by container, the latest: {number, failure: {code, message}} or
+ *                   {number, exit: {code, signal, oomKilled, message}} if it is over
+ *
+ * A sandbox or a run that is still being started has a `call`, and its event is yet to come. */
+json_t *keeper_take_survivors(struct keeper *keeper);
+
+/* In place of keeper_pod_create. Call it for each survivor straight after keeper_attach. */
+struct keeper_pod *keeper_pod_adopt(struct keeper *keeper, const json_t *survivor,
+                                    const struct keeper_pod_events *events, void *arg);
 
 /* Kills what still runs, and removes the sandbox with its logs and emptyDirs. Ends the handle at
  * once. The pod's other calls still call back unless they are cancelled. */

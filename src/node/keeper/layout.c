@@ -16,6 +16,7 @@
 enum {
     /* For want of a user named knap. No distribution hands out IDs between 60578 and 61183. */
     FALLBACK_ID = 60700,
+    SERVER_WAIT_MS = 300,
     KEEPER_WAIT_MS = 60000,
     LOCK_RETRY_MS = 5,
 };
@@ -108,9 +109,11 @@ static bool asked_to_stop(void)
            (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
 }
 
-static bool await_lock(int fd, int patience_ms)
+static bool await_lock(int fd, int patience_ms, bool (*otherwise)(void *), void *arg)
 {
     for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; waited_ms += LOCK_RETRY_MS) {
+        if (otherwise && otherwise(arg))
+            return true;
         if (waited_ms >= patience_ms || asked_to_stop())
             return false;
         usleep(LOCK_RETRY_MS * 1000);
@@ -124,12 +127,16 @@ static bool lock(struct layout *layout, int keeper, struct err *err)
         (layout->keeper_lock = open_lock(keeper, "keeper.lock", err)) < 0)
         return false;
     /* A server that was just killed holds its lock until the kernel has torn it down. */
-    if (!await_lock(layout->server_lock, 300))
-        return err_set(err, ERR_CONFLICT,
-                       "the data folder %s is in use by another knap: stop that one, or choose "
-                       "another folder with --data-dir",
-                       layout->data_dir);
-    return await_lock(layout->keeper_lock, KEEPER_WAIT_MS) ||
+    return await_lock(layout->server_lock, SERVER_WAIT_MS, NULL, NULL) ||
+           err_set(err, ERR_CONFLICT,
+                   "the data folder %s is in use by another knap: stop that one, or choose "
+                   "another folder with --data-dir",
+                   layout->data_dir);
+}
+
+bool layout_await_keeper(struct layout *layout, bool (*joined)(void *), void *arg, struct err *err)
+{
+    return await_lock(layout->keeper_lock, KEEPER_WAIT_MS, joined, arg) ||
            err_set(err, ERR_CONFLICT,
                    "the data folder %s is still in use by the knap-keeper of an earlier run: wait "
                    "for it to finish, or kill it",
@@ -159,19 +166,25 @@ static void choose_server_user(struct layout *layout)
     fclose(users);
 }
 
-bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
+void layout_name(struct layout *layout, const char *data_dir)
 {
-    *layout = (struct layout){.server_lock = -1, .keeper_lock = -1};
-    if (!dir_make(AT_FDCWD, data_dir, 0755, err))
-        return err_set(err, err->code, "%s: choose another folder with --data-dir", err->message);
-    if (!(layout->data_dir = realpath(data_dir, NULL)))
-        return err_errno(err, "cannot find the data folder %s", data_dir);
+    layout->data_dir = xstrdup(data_dir);
     layout->kubeconfig = xasprintf("%s/kubeconfig", layout->data_dir);
     layout->server_dir = xasprintf("%s/server", layout->data_dir);
     layout->state_dir = xasprintf("%s/state", layout->server_dir);
     layout->image_dir = xasprintf("%s/images", layout->server_dir);
     layout->keeper_dir = xasprintf("%s/keeper", layout->data_dir);
+}
 
+bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
+{
+    *layout = (struct layout){.server_lock = -1, .keeper_lock = -1};
+    if (!dir_make(AT_FDCWD, data_dir, 0755, err))
+        return err_set(err, err->code, "%s: choose another folder with --data-dir", err->message);
+    scoped(free_drop) char *absolute = realpath(data_dir, NULL);
+    if (!absolute)
+        return err_errno(err, "cannot find the data folder %s", data_dir);
+    layout_name(layout, absolute);
     choose_server_user(layout);
 
     scoped(fd_drop) int keeper = open_folder(AT_FDCWD, layout->keeper_dir, err);

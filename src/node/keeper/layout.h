@@ -3,6 +3,7 @@
  *     kubeconfig           the invoking user's
  *     server/              the server's: state/ and images/. The keeper never looks inside
  *     keeper/              root's, and the keeper's working folder
+ *       keeper.sock        where a server finds a keeper that has outlived the last one
  *       layers/HEX/fs      unpacked layers; the server can see which exist
  *       claims/NAME        PersistentVolumeClaims
  *       logs/POD/NAME/     the server can read these
@@ -26,9 +27,13 @@ struct layout {
     int server_lock, keeper_lock; /* each process closes the other's */
 };
 
-/* Makes and locks the folder. It waits for a keeper that is still cleaning up after its server.
- * Call layout_close even if this fails. */
+/* Makes the folder and takes the server's lock. Call layout_close even if this fails. */
 bool layout_open(struct layout *layout, const char *data_dir, struct err *err);
+/* Only sets the paths, from an absolute one. */
+void layout_name(struct layout *layout, const char *data_dir);
+/* Waits until it has the keeper's lock, or until `joined`, which it calls again and again while an
+ * earlier keeper lives, is true. */
+bool layout_await_keeper(struct layout *layout, bool (*joined)(void *), void *arg, struct err *err);
 void layout_close(struct layout *layout);
 
 /* Removes all that belongs to pods. Blocks. */

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 enum {
@@ -132,8 +133,37 @@ void wire_error(struct wire *wire, struct err *err)
         err_set(err, code, "%s", message ?: "failed");
 }
 
-void wire_info(struct wire *wire, struct keeper_info *info)
+void wire_hello(struct wire *wire, struct keeper_hello *hello)
 {
+    wire_value(wire, &hello->protocol);
+    wire_text(wire, &hello->settings);
+}
+
+void wire_survey(struct wire *wire, struct keeper_survey *survey)
+{
+    wire_slice(wire, &survey->facts);
+    for (size_t i = 0; i < KEEPER_NOTES; i++)
+        wire_slice(wire, &survey->notes[i]);
+    wire_value(wire, &survey->last_call);
+}
+
+static void wire_cgroups(struct wire *wire, struct cgroup_tree *cgroups)
+{
+    wire_bool(wire, &cgroups->unified);
+    for (size_t i = 0; i < CGROUP_ROOTS; i++) {
+        const char *root = cgroups->roots[i];
+        wire_text(wire, &root);
+        if (wire->reading)
+            cgroups->roots[i] = xstrdup(root);
+    }
+}
+
+void wire_info(struct wire *wire, struct keeper_info *info, struct cgroup_tree *cgroups)
+{
+    wire_cgroups(wire, cgroups);
+    wire_text(wire, &info->data_dir);
+    wire_value(wire, &info->pid);
+    wire_value(wire, &info->listeners);
     wire_text(wire, &info->pod_cidr);
     wire_value(wire, &info->service_network);
     wire_value(wire, &info->service_prefix);
@@ -333,6 +363,11 @@ bool keeper_request_check(const struct keeper_request *request, struct err *err)
     case KEEPER_SESSION:
         return check_name(request->name, "container", err) && check_command(request->list, err) &&
                check_range(request->number, 0, 1, "the terminal flag", err);
+    case KEEPER_NOTE:
+        return check_range(request->number, 0, KEEPER_NOTES - 1, "the note's number", err);
+    case KEEPER_ATTACH:
+    case KEEPER_OPEN_BINARY:
+    case KEEPER_STOP:
     case KEEPER_PRUNE:
     case KEEPER_REMOVE_POD:
     case KEEPER_LIST_PORTS:

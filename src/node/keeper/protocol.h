@@ -1,8 +1,15 @@
 /* protocol.h: all that the server may ask of the keeper, and what comes back. No I/O. */
 #pragma once
 
+#include "node/keeper/cgroup.h"
 #include "node/keeper/keeper.h"
 #include "node/keeper/wire.h"
+
+enum {
+    /* A keeper outlives its server, and may meet one of another release. Raise this with any change
+     * to a message, to its meaning, or to the notes. */
+    KEEPER_PROTOCOL = 1
+};
 
 /* Each names the fields of the request that it uses. */
 enum keeper_verb {
@@ -23,6 +30,11 @@ enum keeper_verb {
     KEEPER_FREEZE,          /* pod */
     KEEPER_RECLAIM,         /* pod */
     KEEPER_THAW,            /* pod */
+    KEEPER_NOTE,            /* pod, number (an enum keeper_note), data; it has no answer */
+    /* These three, like KEEPER_PUBLISH, are for the control socket: see door.h. */
+    KEEPER_ATTACH,      /* name: the server's binary */
+    KEEPER_OPEN_BINARY, /* the answer has one descriptor */
+    KEEPER_STOP,
     KEEPER_VERB_COUNT,
 };
 
@@ -56,8 +68,25 @@ void wire_request(struct wire *wire, struct keeper_request *request);
 void wire_answer(struct wire *wire, struct keeper_answer *answer);
 void wire_error(struct wire *wire, struct err *err);
 
-/* The fields that only the keeper knows. */
-void wire_info(struct wire *wire, struct keeper_info *info);
+/* What a server that connects hears first. Its form must never change. */
+struct keeper_hello {
+    uint32_t protocol;
+    const char *settings; /* those of the options that hold for a keeper's whole life */
+};
+
+void wire_hello(struct wire *wire, struct keeper_hello *hello);
+
+/* The greeting: the fields that only the keeper knows. Of a listener it carries only whether there
+ * is one. What is read into `cgroups` is allocated. */
+void wire_info(struct wire *wire, struct keeper_info *info, struct cgroup_tree *cgroups);
+
+/* A new socket for requests begins with one for each pod, and then one with only `last_call`. */
+struct keeper_survey {
+    struct slice facts, notes[KEEPER_NOTES]; /* JSON */
+    uint64_t last_call;
+};
+
+void wire_survey(struct wire *wire, struct keeper_survey *survey);
 
 /* Whether the fields that the verb uses are safe to act on. */
 bool keeper_request_check(const struct keeper_request *request, struct err *err);

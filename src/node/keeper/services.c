@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd_watch.h"
+#include "base/file.h"
+#include "base/map.h"
 #include "node/keeper/firewall.h"
 
 struct waiter {
@@ -11,8 +14,18 @@ struct waiter {
     int fd;
 };
 
+/* A copy of a server's socket, at which connections wait for the next server. A server that has no
+ * more use for a socket shuts it down. */
+struct held {
+    struct kept_services *services;
+    const char *key;
+    struct fd_watch *watch;
+    unsigned server; /* the last that was given it */
+};
+
 struct kept_services {
     struct keep *keep;
+    struct map held;      /* by address */
     struct buf redirects; /* at most one for each port of the bridge */
     struct buf waiters;
     size_t installing; /* how many of the waiters the running errand serves */
@@ -71,6 +84,42 @@ static void add_redirect(struct buf *redirects, const struct firewall_redirect *
     buf_add(redirects, added, sizeof *added);
 }
 
+static void release(void *arg)
+{
+    struct held *held = arg;
+    if (!held)
+        return;
+    fd_watch_close(held->watch);
+    map_remove(&held->services->held, held->key);
+    free(held);
+}
+
+static void hold(struct kept_services *services, const char *key, int fd)
+{
+    release(map_get(&services->held, key));
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return;
+    struct held *held = xmalloc(sizeof *held);
+    *held = (struct held){services, map_put(&services->held, key, held),
+                          fd_watch_new(&services->keep->loop, copy, release, held),
+                          services->keep->servers};
+    fd_watch_want(held->watch, UV_DISCONNECT);
+}
+
+/* A server that asks twice is about to shut the first socket down. */
+static bool inherit(struct keep *keep, const char *key, struct bridge_socket *bound)
+{
+    const struct held *held = map_get(&keep->services->held, key);
+    union address local = {0};
+    if (!held || held->server == keep->servers ||
+        getsockname(fd_watch_fd(held->watch), &local.any, &(socklen_t){sizeof local}) < 0)
+        return false;
+    bound->fd = fcntl(fd_watch_fd(held->watch), F_DUPFD_CLOEXEC, 0);
+    bound->bound_port = address_port(&local);
+    return bound->fd >= 0;
+}
+
 bool kept_services_listen(struct keep *keep, struct keep_order *order, struct err *err)
 {
     const union address *address = &order->request.address;
@@ -78,8 +127,10 @@ bool kept_services_listen(struct keep *keep, struct keep_order *order, struct er
     if (!subnet_has(keep->bridge.services, ntohl(address->v4.sin_addr.s_addr)))
         return err_set(err, ERR_INVALID, "%s is not in %s, the range of cluster IPs",
                        address_format_ip(address).text, subnet_format(keep->bridge.services).text);
-    if (!bridge_bind(&keep->bridge, SOCK_STREAM, 0, &bound))
-        return err_errno(err, "cannot listen for %s", address_format(address).text);
+    const struct address_text key = address_format(address);
+    if (!inherit(keep, key.text, &bound) && !bridge_bind(&keep->bridge, SOCK_STREAM, 0, &bound))
+        return err_errno(err, "cannot listen for %s", key.text);
+    hold(keep->services, key.text, bound.fd);
     add_redirect(&keep->services->redirects,
                  &(struct firewall_redirect){*address, bound.bound_port});
     const struct waiter waiter = {order->request.call, bound.fd};
@@ -93,6 +144,13 @@ struct kept_services *kept_services_new(struct keep *keep)
     struct kept_services *services = xcalloc(1, sizeof *services);
     services->keep = keep;
     return services;
+}
+
+void kept_services_stop(struct kept_services *services)
+{
+    map_foreach(entry, &services->held)
+        release(entry->value);
+    map_fini(&services->held);
 }
 
 void kept_services_free(struct kept_services *services)

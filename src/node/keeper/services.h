@@ -9,6 +9,8 @@
 
 struct kept_services *kept_services_new(struct keep *keep);
 /* Once the loop has ended. */
+/* Lets go of the sockets that it holds for the next server. */
+void kept_services_stop(struct kept_services *services);
 void kept_services_free(struct kept_services *services);
 
 bool kept_services_listen(struct keep *keep, struct keep_order *order, struct err *err);

@@ -171,9 +171,12 @@ static void listener_free(struct listener *listener)
 
 void relay_unlisten(struct relay *relay, struct in_addr ip)
 {
-    list_foreach(listener, &relay->listeners, struct listener, link)
-        if (listener->address.v4.sin_addr.s_addr == ip.s_addr)
+    list_foreach(listener, &relay->listeners, struct listener, link) {
+        if (listener->address.v4.sin_addr.s_addr == ip.s_addr) {
+            acceptor_shut(listener->acceptor);
             listener_free(listener);
+        }
+    }
 }
 
 struct relay *relay_new(uv_loop_t *loop, const struct directory *directory)

@@ -53,6 +53,11 @@ struct acceptor *acceptor_new(uv_loop_t *loop, int fd, void (*on_connection)(voi
     return acceptor;
 }
 
+void acceptor_shut(struct acceptor *acceptor)
+{
+    shutdown(fd_watch_fd(acceptor->watch), SHUT_RDWR);
+}
+
 void acceptor_free(struct acceptor *acceptor)
 {
     if (!acceptor)

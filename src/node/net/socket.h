@@ -17,5 +17,7 @@ struct acceptor;
 /* Takes `fd`. `on_connection` takes the new, non-blocking socket. */
 struct acceptor *acceptor_new(uv_loop_t *loop, int fd, void (*on_connection)(void *arg, int fd),
                               void *arg);
+/* Refuses connections from now on, also if another process holds the socket. */
+void acceptor_shut(struct acceptor *acceptor);
 /* Takes NULL. */
 void acceptor_free(struct acceptor *acceptor);

@@ -1,4 +1,6 @@
 """A running `knap serve`."""
+import contextlib
+import os
 import signal
 import subprocess
 import tempfile
@@ -19,7 +21,7 @@ class Knap(Client):
         self.log_path = self.folder / "knap.log"
         self.port, self.internal_port, self.api_port = free_port(), free_port(), free_port()
         self.tls_port, self.metrics_port = free_port(), free_port()
-        self.process = None
+        self.process, self.killed = None, False
 
     def command(self):
         return [BINARY, "serve", "--data-dir", self.data_dir,
@@ -46,7 +48,10 @@ class Knap(Client):
         """Fails unless knap ends well, with nothing from the sanitizers."""
         process, self.process = self.process, None
         if not process:
+            if self.killed:
+                self.dismiss_keeper()
             return
+        self.killed = number == signal.SIGKILL
         process.send_signal(number)
         try:
             status = process.wait(90)
@@ -54,6 +59,23 @@ class Knap(Client):
             process.kill()
         assert status == (-number if number == signal.SIGKILL else 0), self.log()
         assert not SANITIZER_REPORT.search(self.log()), self.log()
+
+    def keeper(self):
+        """The pid of the live keeper, or None. It is the process that works in its folder and is
+        the first of its session."""
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if ((entry / "comm").read_text() == "knap-keeper\n" and
+                        os.getsid(int(entry.name)) == int(entry.name) and
+                        os.path.samefile(entry / "cwd", self.data_dir / "keeper")):
+                    return int(entry.name)
+        return None
+
+    def dismiss_keeper(self):
+        """Ends one that a killed server has left."""
+        if pid := self.keeper():
+            os.kill(pid, signal.SIGTERM)
+            until(lambda: not self.keeper(), "the keeper to end")
 
     def restart(self, number=signal.SIGTERM):
         self.stop(number)
