@@ -5,9 +5,6 @@
 #include "base/alloc.h"
 #include "eventlog/chunk.h"
 
-#define APPLICATION_ID 0x6b6e6576 /* "knev" */
-#define FORMAT_VERSION 1
-
 enum {
     /* Left to the objects, and to the saves and deletions that let a full log recover. */
     DISK_RESERVE_BYTES = 64 << 20,
@@ -15,8 +12,7 @@ enum {
 };
 
 /* A deleted topic or reader keeps its row, marked, until its other rows have been swept away. */
-static const char schema[] =
-    "BEGIN;"
+static const char *const steps[] = {
     "CREATE TABLE topics (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL,"
     "  uid TEXT NOT NULL, deleted INTEGER NOT NULL DEFAULT 0,"
     "  next INTEGER NOT NULL DEFAULT 1, bytes INTEGER NOT NULL DEFAULT 0) STRICT;"
@@ -35,17 +31,19 @@ static const char schema[] =
     "CREATE TABLE notes (id INTEGER PRIMARY KEY, topic INTEGER NOT NULL, reader INTEGER NOT NULL,"
     "  first INTEGER NOT NULL, last INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;"
     "CREATE INDEX notes_in_order ON notes (topic, last, first, reader);"
-    "PRAGMA application_id = %d; PRAGMA user_version = %d;"
-    "COMMIT";
+    "CREATE INDEX parked ON held (reader, key, position) WHERE tries < 0",
+};
 
-/* Apart from the schema, since a file of this version may lack it. */
-static const char parked_index[] =
-    "CREATE INDEX IF NOT EXISTS parked ON held (reader, key, position) WHERE tries < 0";
+/* There is no check of every page, as the objects get: a log may be many gigabytes. */
+static const struct sql_format format = {
+    .application = 0x6b6e6576, /* "knev" */
+    .steps = steps,
+    .version = countof(steps),
+    .layout = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL",
+};
 
-/* The first two count only for a new file. Debian's SQLite would write each freed page again. */
-static const char settings[] =
-    "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-    "PRAGMA secure_delete = OFF; PRAGMA cache_size = -1024";
+/* Debian's SQLite would write each freed page again. */
+static const char settings[] = "PRAGMA secure_delete = OFF; PRAGMA cache_size = -1024";
 
 static const char *const texts[SQL_COUNT] = {
     [SQL_BEGIN] = "BEGIN IMMEDIATE",
@@ -106,17 +104,10 @@ struct eventfile {
     struct err failure;
 };
 
-/* There is no check of every page, as the objects get: a log may be many gigabytes. */
 static bool set_up(struct eventfile *file, struct err *err)
 {
-    bool empty = false;
-    scoped(free_drop) char *create = xasprintf(schema, APPLICATION_ID, FORMAT_VERSION);
-    if (!sql_connect(file->path, &file->connection, err) ||
-        !sql_check_identity(file->connection, file->path, APPLICATION_ID, FORMAT_VERSION, &empty,
-                            err) ||
-        !sql_execute(file->connection, file->path, settings, err) ||
-        (empty && !sql_execute(file->connection, file->path, create, err)) ||
-        !sql_execute(file->connection, file->path, parked_index, err))
+    if (!sql_open(file->path, &format, &file->connection, err) ||
+        !sql_execute(file->connection, file->path, settings, err))
         return false;
     for (size_t i = 0; i < SQL_COUNT; i++)
         if (sqlite3_prepare_v3(file->connection, texts[i], -1, SQLITE_PREPARE_PERSISTENT,
@@ -206,9 +197,7 @@ bool eventfile_end(struct eventfile *file, struct err *err)
     if (!eventfile_failed(file))
         return true;
 
-    sqlite3_exec(file->connection, "ROLLBACK", NULL, NULL, NULL);
-    /* If the write-ahead log could not grow, this lets it use its own space again. */
-    sqlite3_wal_checkpoint(file->connection, NULL);
+    sql_abandon(file->connection);
     err_set(err, file->failure.code, "%s", file->failure.message);
     err_fini(&file->failure);
     return false;

@@ -3,18 +3,20 @@
 #include "base/alloc.h"
 #include "base/sql.h"
 
-#define APPLICATION_ID 0x6b6e6170 /* "knap" */
-#define SCHEMA_VERSION 1
-
-static const char schema[] =
-    "BEGIN;"
+static const char *const steps[] = {
     "CREATE TABLE objects (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, key TEXT NOT NULL,"
     "  uid TEXT NOT NULL, version INTEGER NOT NULL, checksum INTEGER NOT NULL,"
     "  terms BLOB NOT NULL, bytes BLOB NOT NULL) STRICT;"
     "CREATE TABLE state (version_limit INTEGER NOT NULL) STRICT;"
-    "INSERT INTO state VALUES (0);"
-    "PRAGMA application_id = %d; PRAGMA user_version = %d;"
-    "COMMIT";
+    "INSERT INTO state VALUES (0)",
+};
+
+static const struct sql_format format = {
+    .application = 0x6b6e6170, /* "knap" */
+    .steps = steps,
+    .version = countof(steps),
+    .check_pages = true,
+};
 
 struct database {
     char *path;
@@ -53,30 +55,11 @@ static bool query(const struct database *database, const char *sql, sqlite3_stmt
     return result == SQLITE_ROW || fail(database, database->writer, err);
 }
 
-static bool check_structure(const struct database *database, struct err *err)
-{
-    scoped(sql_statement_drop) sqlite3_stmt *row = NULL;
-    if (!query(database, "SELECT quick_check = 'ok' FROM pragma_quick_check", &row, err))
-        return false;
-    return sqlite3_column_int(row, 0) ||
-           sql_damaged(database->path, "its pages do not add up", err);
-}
-
 static bool set_up(struct database *database, struct err *err)
 {
-    bool empty = false;
-    if (!sql_connect(database->path, &database->writer, err) ||
-        !sql_check_identity(database->writer, database->path, APPLICATION_ID, SCHEMA_VERSION,
-                            &empty, err) ||
-        !check_structure(database, err))
+    if (!sql_open(database->path, &format, &database->writer, err))
         return false;
-
     sqlite3 *writer = database->writer;
-    scoped(free_drop) char *create = xasprintf(schema, APPLICATION_ID, SCHEMA_VERSION);
-    if (!execute(database, writer, "PRAGMA journal_mode = WAL", err) ||
-        (empty && !execute(database, writer, create, err)))
-        return false;
-
     return sql_connect(database->path, &database->reader, err) &&
            prepare(database, database->reader,
                    "SELECT version, checksum, terms, bytes FROM objects WHERE id = ?",
@@ -210,7 +193,6 @@ bool database_commit(struct database *database, const struct database_row *rows,
     if (ok && run(database, database->set_limit, err) &&
         execute(database, database->writer, "COMMIT", err))
         return true;
-    /* After most failures SQLite has rolled back already, and then this one is harmless. */
-    sqlite3_exec(database->writer, "ROLLBACK", NULL, NULL, NULL);
+    sql_abandon(database->writer);
     return false;
 }

@@ -14,8 +14,8 @@ struct database_row {
     struct record *record; /* NULL in a commit: delete the row */
 };
 
-/* Creates the file if it is absent or empty. One that is damaged, is another program's or has a
- * newer schema is refused and left as it is. */
+/* Creates the file if it is absent. One that is damaged, is another program's or has a newer
+ * schema is refused and left as it is. */
 struct database *database_open(const char *path, struct err *err);
 void database_close(struct database *database);
 

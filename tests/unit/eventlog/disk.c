@@ -123,6 +123,8 @@ static int on_open(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int f
         platter = xcalloc(1, sizeof *platter);
         list_init(&platter->unsynced);
         map_put(&disk.platters, path, platter);
+        scoped(err_fini) struct err err = {0};
+        assert_true(file_read(AT_FDCWD, path, 64 << 20, &platter->safe, &err));
     }
     shim_of(file)->platter = platter;
     return SQLITE_OK;

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/sql.h"
+#include "eventlog/disk.h"
 #include "store/store.h"
 
 enum {
@@ -257,6 +259,7 @@ static void test_bad_files_are_refused_untouched(void **state)
         {"PRAGMA user_version = 99", .message = "run a newer knap"},
         {"PRAGMA application_id = 7", .message = "another program"},
         {"UPDATE objects SET bytes = x'00'", .message = "checksum"},
+        {"PRAGMA user_version = 0", .message = "damaged"},
         {"DELETE FROM state", .message = "damaged"},
         {.garble_at = 1, .message = "damaged"},
         {.garble_at = 4096, .message = "damaged"},
@@ -293,6 +296,150 @@ static void test_bad_files_are_refused_untouched(void **state)
     }
 }
 
+static void test_a_file_that_was_emptied_or_lost_is_not_made_anew(void **state)
+{
+    struct fixture *f = *state;
+    scoped(err_fini) struct err err = {0};
+    scoped(free_drop) char *log = xasprintf("%s-wal", f->path);
+    store_close(take(f->store));
+    assert_true(file_write(AT_FDCWD, log, SLICE("the last commits"), 0600, &err));
+
+    assert_int_equal(truncate(f->path, 0), 0);
+    assert_null(store_open(&f->loop, f->path, kind_names, countof(kind_names), &err));
+    unit_assert_contains(err.message, "it is empty");
+    assert_int_equal(unlink(f->path), 0);
+    assert_null(store_open(&f->loop, f->path, kind_names, countof(kind_names), &err));
+    unit_assert_contains(err.message, "is missing");
+    assert_int_equal(unlink(log), 0);
+    reopen(f);
+}
+
+/* The sum of the file's table, or -1 if the file is refused. */
+static int open_as(const char *path, const char *const *steps, int version, struct err *err)
+{
+    const struct sql_format format = {.application = 1, .steps = steps, .version = version};
+    sqlite3 *connection = NULL;
+    sqlite3_stmt *row = NULL;
+    int sum = -1;
+    if (sql_open(path, &format, &connection, err)) {
+        sqlite3_prepare_v2(connection, "SELECT sum(n) FROM t", -1, &row, NULL);
+        assert_int_equal(sqlite3_step(row), SQLITE_ROW);
+        sum = sqlite3_column_int(row, 0);
+    }
+    sqlite3_finalize(row);
+    sqlite3_close(connection);
+    return sum;
+}
+
+static void test_a_migration_happens_once_and_whole(void **state)
+{
+    const char *steps[] = {"CREATE TABLE t AS SELECT 1 AS n", "UPDATE t SET n = n + 10", "faulty"};
+    struct fixture *f = *state;
+    scoped(err_fini) struct err err = {0};
+    scoped(free_drop) char *path = xasprintf("%s/other.db", f->dir);
+    assert_int_equal(open_as(path, steps, 1, &err), 1);
+    assert_int_equal(open_as(path, steps, 3, &err), -1);
+    unit_assert_contains(err.message, "cannot upgrade from format 1");
+    assert_int_equal(open_as(path, steps, 1, &err), 1);
+
+    steps[2] = "UPDATE t SET n = n + 100";
+    assert_int_equal(open_as(path, steps, 3, &err), 111);
+    assert_int_equal(open_as(path, steps, 3, &err), 111);
+    assert_int_equal(open_as(path, steps, 2, &err), -1);
+    unit_assert_contains(err.message, "has format 3, but this knap reads up to 2");
+}
+
+/* Each step writes its number to an apple and a pear, and syncs. */
+struct steps {
+    int tried, acknowledged;
+    uint64_t version; /* the last that anyone may have seen */
+};
+
+static void step_until_struck(struct fixture *f, struct disk_plan plan, struct steps *steps)
+{
+    disk_follow(plan);
+    while (!disk_struck()) {
+        scoped(free_drop) char *bytes = xasprintf("%-6000d", ++steps->tried);
+        put(f, APPLE, "a", bytes);
+        put(f, PEAR, "a", bytes);
+        steps->version = store_version(f->store);
+        if (sync_now(f) == ERR_NONE)
+            steps->acknowledged = steps->tried;
+    }
+}
+
+static int step_of(struct fixture *f, unsigned kind)
+{
+    const struct index_entry *entry = store_find(f->store, kind, "a");
+    scoped(record_drop) struct record *record = entry ? store_read(f->store, entry) : NULL;
+    return record ? (int)strtol(record->bytes.data, NULL, 10) : 0;
+}
+
+/* Returns the step that the store is at afterwards. */
+static int lose_power(struct fixture *f, unsigned seed)
+{
+    store_close(take(f->store));
+    disk_restore_power(seed);
+    reopen(f);
+    assert_int_equal(step_of(f, APPLE), step_of(f, PEAR));
+    return step_of(f, APPLE);
+}
+
+static void test_a_power_loss_costs_no_acknowledged_write(void **state)
+{
+    struct fixture *f = *state;
+    struct steps steps = {0};
+    for (int at = 1; at <= 60; at++) {
+        step_until_struck(f, (struct disk_plan){.power_ends_at = at}, &steps);
+        assert_in_range(lose_power(f, at % 3 * at), steps.acknowledged, steps.tried);
+        assert_true(store_version(f->store) >= steps.version);
+    }
+    assert_true(steps.acknowledged > 60);
+
+    /* Closing folds the write-ahead log into the file. */
+    for (int at = 1; at <= 30; at++) {
+        step_until_struck(f, (struct disk_plan){.fails_at = 40, .failure = SQLITE_FULL}, &steps);
+        disk_follow((struct disk_plan){.power_ends_at = at});
+        assert_in_range(lose_power(f, at), steps.acknowledged, steps.tried);
+    }
+}
+
+/* Shows that the test above depends on the sync. */
+static void test_without_the_sync_it_does(void **state)
+{
+    struct steps steps = {0};
+    step_until_struck(*state, (struct disk_plan){.power_ends_at = 60, .ignores_syncs = true},
+                      &steps);
+    assert_true(lose_power(*state, 0) < steps.acknowledged);
+}
+
+static void test_a_failed_write_or_sync_is_not_acknowledged_and_passes(void **state)
+{
+    struct fixture *f = *state;
+    struct steps steps = {0};
+    for (int at = 1; at <= 30; at++) {
+        step_until_struck(f, (struct disk_plan){.fails_at = at, .failure = SQLITE_IOERR}, &steps);
+        assert_true(steps.acknowledged < steps.tried);
+        assert_int_equal(sync_now(f), ERR_NONE);
+        disk_follow((struct disk_plan){.power_ends_at = 1});
+        assert_int_equal(lose_power(f, 0), steps.tried);
+    }
+}
+
+static int set_up_disk(void **state)
+{
+    disk_install();
+    return set_up(state);
+}
+
+static int tear_down_disk(void **state)
+{
+    int result = tear_down(state);
+    disk_remove();
+    return result;
+}
+
+#define DISK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_disk, tear_down_disk)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -306,6 +453,11 @@ int main(void)
         TEST(test_full_disk_is_reported_and_survived),
         TEST(test_waiting_writes_are_bounded),
         TEST(test_bad_files_are_refused_untouched),
+        TEST(test_a_file_that_was_emptied_or_lost_is_not_made_anew),
+        TEST(test_a_migration_happens_once_and_whole),
+        DISK_TEST(test_a_power_loss_costs_no_acknowledged_write),
+        DISK_TEST(test_without_the_sync_it_does),
+        DISK_TEST(test_a_failed_write_or_sync_is_not_acknowledged_and_passes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
