@@ -16,6 +16,12 @@ target_compile_definitions(unit_support PUBLIC KNAP_SOURCE_DIR="${PROJECT_SOURCE
 target_compile_options(unit_support PUBLIC -Wno-unused-parameter -Wno-missing-field-initializers)
 target_link_libraries(unit_support PUBLIC knap_core PkgConfig::CMOCKA)
 
+# Linking this many programs takes minutes with the usual linker.
+find_program(MOLD mold)
+if(MOLD)
+    target_link_options(unit_support PUBLIC -fuse-ld=mold)
+endif()
+
 add_custom_target(unit)
 foreach(source ${tests})
     file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
