@@ -117,11 +117,10 @@ def test_the_webhook_binds_a_subject_that_comes_later(ns):
 
 def test_the_tools_see_every_replica(knap, ns, subscribers):
     broker = ready(ns, "Broker", "default")
-    answer = [202]
-    ready(ns, "Trigger", "picky", broker="default",
-          subscriber=subscribers.at("picky", lambda got: (answer[0], {}, b"")))
+    refused_bodies = {b"x"}
+    ready(ns, "Trigger", "picky", broker="default", subscriber=subscribers.at(
+        "picky", lambda got: (400 if got.body in refused_bodies else 202, {}, b"")))
     wait_known(knap, ns, broker, subscribers, "picky")
-    answer[0] = 400
     for i, pod in enumerate(knap.replicas() * 2):
         assert post(knap, pod, broker, "x", id=f"bad{i}") == 202
     until(lambda: ns.get("triggers", "picky")["status"]["annotations"]["knap.dev/failed"] == "4",
@@ -135,7 +134,7 @@ def test_the_tools_see_every_replica(knap, ns, subscribers):
     refused = ns.cli("events", "failed", "-b", "default", "--account", "nobody", check=False)
     assert refused.returncode and 'cannot get resource "brokers"' in refused.stderr
 
-    answer[0] = 202
+    refused_bodies.clear()
     assert events(ns, "replay", "--failed")[0]["count"] == 4
     assert events(ns, "send", "--type", "t", "--id", "sent")[0]["subscribers"] == 1
     assert [item["event"]["id"] for item in events(ns, "tail", "--no-follow", "--last", "1")] == [

@@ -29,6 +29,7 @@ static struct roster_member *welcome(struct roster *roster, const char *name, in
     }
     member->gone = member->failing = false;
     member->known_ms = member->heard_ms = member->changed_ms = now_ms;
+    member->reached_ms = 0;
     member->cleared = roster->own.holds;
     return member;
 }
