@@ -24,7 +24,11 @@
 
 enum {
     WORKERS_MAX = 256,
-    DRAIN_MS = 30 * 1000
+    /* A large node should not make a replica large. More replicas add capacity. */
+    REPLICA_WORKERS = 4,
+    DRAIN_MS = 30 * 1000,
+    /* A replica stops for every update and node drain, while its pods run on. */
+    REPLICA_DRAIN_MS = 300 * 1000,
 };
 
 /* Told apart from a flag of the same value by their addresses. */
@@ -89,7 +93,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         .api = LISTEN_API,
         .log_level = "info",
         .log_format = "text",
-        .workers = usable_cores(),
+        .workers = INT64_MIN,
     };
     const struct flag flags[] = {
         {"data-dir", 0, "DIR", "Where objects, images and the kubeconfig live",
@@ -104,7 +108,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
          .text = &f->metrics},
         {"cdi-dir", 0, "DIR", "A folder of CDI specs, after /etc/cdi and /var/run/cdi",
          .list = &f->cdi_dirs},
-        {"workers", 0, "N", "Threads that serve requests (default: one for each core)",
+        {"workers", 0, "N", "Threads for requests (default: one a core; in a replica, 4 at most)",
          .number = &f->workers},
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
          .text = &f->pod_cidr},
@@ -132,6 +136,8 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
         return exit_usage(err, "serve takes only flags, not \"%s\"", argv[0]);
     if (!check_mode(f, err))
         return false;
+    if (f->workers == INT64_MIN)
+        f->workers = f->kubernetes ? MIN(usable_cores(), REPLICA_WORKERS) : usable_cores();
     if (f->workers < 1 || f->workers > WORKERS_MAX)
         return exit_usage(err, "--workers must be from 1 to %d", WORKERS_MAX);
     if (!log_set_format(f->log_format))
@@ -191,12 +197,13 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
     if (!server->stopping) {
-        log_info("serve", "stopping: open requests get %d s", DRAIN_MS / 1000);
+        int drain_ms = server->kubernetes ? REPLICA_DRAIN_MS : DRAIN_MS;
+        log_info("serve", "stopping: open requests get %d s", drain_ms / 1000);
         server->stopping = true;
         if (server->kubernetes)
-            kubernetes_stop(server->kubernetes, DRAIN_MS, on_stopped, server);
+            kubernetes_stop(server->kubernetes, drain_ms, on_stopped, server);
         else
-            standalone_stop(server->standalone, DRAIN_MS, on_stopped, server);
+            standalone_stop(server->standalone, drain_ms, on_stopped, server);
     } else if (number == SIGINT) {
         on_stopped(server);
     }

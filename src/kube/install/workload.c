@@ -6,7 +6,7 @@
 
 enum {
     IMAGE_GROUP = 65532,
-    /* Far more than a stop takes, so that a long backlog of events can be handed over. */
+    /* Five minutes for open requests, and as long again to hand over a backlog of events. */
     GRACE_S = 630,
 };
 
