@@ -12,6 +12,8 @@ from harness.server import BINARY
 
 EXACT_JSON = '{"big": 123456789012345678901234567890, "price": 1.10}'
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def subscribers():
@@ -146,6 +148,7 @@ def test_a_channel_and_mistakes(ns, subscribers):
     assert "with its zone" in refused("replay", "--since", "2024-05-01 12:00", status=2)
 
 
+@pytest.mark.standalone("a cluster's API server does not serve these paths")
 def test_viewers_see_backlogs_but_no_payloads(ns, broker):
     for role in ("view", "edit"):
         ns.create({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",

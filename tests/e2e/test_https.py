@@ -1,9 +1,8 @@
-"""HTTPS at the gateway, with certificates from Secrets, the local CA and pebble."""
+"""HTTPS at the gateway, with certificates from the local CA and pebble."""
 import asyncio
 import base64
 import contextlib
 import os
-import ssl
 
 import grpc
 import pytest
@@ -14,10 +13,9 @@ from conftest import serving
 from harness import streams, tls
 from harness.api import ApiError, read_response
 from harness.host import free_port, until
-from harness.namespace import condition
+from harness.tls import PROVISIONED, map_host, reported, served
 from harness.workloads import secret
 
-PROVISIONED = "CertificateProvisioned"
 APP = "app.default.localhost"
 
 
@@ -47,19 +45,6 @@ def pebble(knap):
         yield server
 
 
-def map_host(ns, host, **spec):
-    ref = {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "app"}
-    ns.create({"apiVersion": "serving.knative.dev/v1beta1", "kind": "DomainMapping",
-               "metadata": {"name": host},
-               "spec": {"ref": ref, **spec}})
-
-
-def give(ns, host, cert, key):
-    """Maps the host, with a Secret of its name."""
-    ns.create(tls.tls_secret(host, cert, key))
-    map_host(ns, host, tls={"secretName": host})
-
-
 def issuer(name, **spec):
     return {"apiVersion": "cert-manager.io/v1", "kind": "ClusterIssuer",
             "metadata": {"name": name}, "spec": spec}
@@ -70,26 +55,6 @@ def use_issuer(ns, name, **spec):
     ns.wait("clusterissuers", name)
     ns.knap.configure("certmanager", {"issuerRef": f"kind: ClusterIssuer\nname: {name}"})
     ns.knap.configure("network", {"external-domain-tls": "Enabled"})
-
-
-def served(knap, host, ca, other_than=None):
-    """Waits for a certificate that the CA signed, and returns its serial number."""
-    def check():
-        response = tls.get(knap, host, ca)
-        assert response and response.serial != other_than
-        return response
-    response = until(check, f"a certificate for {host}")
-    assert response.status == 200 and "Hello" in response.text
-    return response.serial
-
-
-def reported(ns, kind, name, part, type=PROVISIONED):
-    """Waits for a condition with that in its message."""
-    def check():
-        found = condition(ns.get(kind, name), type)
-        assert part in found.get("message", ""), found
-        return found
-    return until(check, f"{name} to report {part}")
 
 
 def test_the_local_ca_is_switched_on_and_off_while_knap_runs(knap, ns, tmp_path):
@@ -148,65 +113,6 @@ def test_grpc_and_websocket_pass_and_local_hosts_stay_closed(knap, ns):
         assert read_response(connection).status == 404
     for name in "rpc", "echo":
         own.delete("ksvc", name)
-
-
-def test_a_secret_is_reloaded_without_cutting_a_connection(knap, ns):
-    host, root = "reload.example.org", tls.Pair("root")
-    first = tls.Pair(host, root)
-    give(ns, host, first.cert, first.key)
-    ns.wait("dm", host, type=PROVISIONED, reason="CertificateExternallyProvided")
-    assert served(knap, host, root.cert) == first.serial
-
-    middle = tls.Pair("middle", root, ca=True)
-    second = tls.Pair(host, middle, key=rsa.generate_private_key(65537, 2048))
-    with contextlib.closing(tls.connect(knap, host, tls.trusting(root.cert))) as connection:
-        ns.replace(tls.tls_secret(host, second.cert + middle.cert, second.key))
-        assert served(knap, host, root.cert, other_than=first.serial) == second.serial
-        body = os.urandom(40000)
-        connection.request("POST", "/echo", body)
-        assert read_response(connection).body == body
-
-
-@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
-def test_a_session_resumes_on_every_loop(knap, ns, version):
-    host = f"resume-{int(version)}.example.org"
-    pair = tls.Pair(host)
-    give(ns, host, pair.cert, pair.key)
-    served(knap, host, pair.cert)
-    context, session = tls.trusting(pair.cert), None
-    context.maximum_version = version
-    with contextlib.ExitStack() as open_connections:  # each new one goes to the emptier loop
-        for _ in range(4):
-            connection = tls.connect(knap, host, context, session)
-            open_connections.callback(connection.close)
-            connection.request("GET", "/")
-            assert read_response(connection).status == 200
-            assert connection.sock.session_reused == bool(session)
-            session = connection.sock.session
-
-
-def test_a_bad_certificate_shows_and_affects_no_other_host(knap, ns):
-    root = tls.Pair("root")
-    good, old = tls.Pair("good.test", root), tls.Pair("old.test", root, life=-tls.DAY)
-    faults = {
-        "junk.test": ("junk", good.key, "not valid PEM"),
-        "key.test": (tls.Pair("key.test", root).cert, good.key, "with this key"),
-        "name.test": (good.cert, good.key, "no certificate for name.test"),
-        "old.test": (old.cert, old.key, "expired at"),
-    }
-    give(ns, "good.test", good.cert, good.key)
-    for host, (cert, key, part) in faults.items():
-        give(ns, host, cert, key)
-        ns.wait("dm", host, "False", reason="CertificateProvisionFailed")
-        reported(ns, "dm", host, part, "Ready")
-        assert tls.get(knap, host, root.cert) is None
-    ns.wait("dm", "good.test")
-    assert served(knap, "good.test", root.cert) == good.serial
-
-    mended = tls.Pair("old.test", root)
-    ns.replace(tls.tls_secret("old.test", mended.cert, mended.key))
-    ns.wait("dm", "old.test")
-    assert served(knap, "old.test", root.cert) == mended.serial
 
 
 def test_a_wildcard_comes_from_the_local_ca_or_from_a_secret(knap, ns):

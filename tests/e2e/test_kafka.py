@@ -232,6 +232,7 @@ def front(ns, kafka, tmp_path):
         yield running
 
 
+@pytest.mark.both_modes
 def test_tls_sasl_and_cluster_names(ns, kafka, front, sink):
     def value(key):
         return {"secretKeyRef": {"name": "kafka", "key": key}}

@@ -11,6 +11,8 @@ from harness.namespace import condition, service
 EXAMPLES = Path(__file__).parents[2] / "examples/llm"
 CHAT = "/v1/chat/completions"
 
+pytestmark = pytest.mark.both_modes
+
 
 def annotated(obj, **annotations):
     obj["metadata"]["annotations"] = {f"knap.dev/{key.replace('_', '-')}": value

@@ -17,10 +17,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from .api import read_response
 from .host import free_port, until
+from .namespace import condition
 from .registry import Identity
 from .workloads import secret
 
 DAY = datetime.timedelta(days=1)
+PROVISIONED = "CertificateProvisioned"
 
 
 def key_pem(key):
@@ -81,6 +83,33 @@ def get(knap, host, ca, path="/"):
         response = read_response(connection)
         response.serial = serial
         return response
+
+
+def map_host(ns, host, **spec):
+    ref = {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "app"}
+    ns.create({"apiVersion": "serving.knative.dev/v1beta1", "kind": "DomainMapping",
+               "metadata": {"name": host},
+               "spec": {"ref": ref, **spec}})
+
+
+def served(knap, host, ca, other_than=None):
+    """Waits for a certificate that the CA signed, and returns its serial number."""
+    def check():
+        response = get(knap, host, ca)
+        assert response and response.serial != other_than
+        return response
+    response = until(check, f"a certificate for {host}")
+    assert response.status == 200 and "Hello" in response.text
+    return response.serial
+
+
+def reported(ns, kind, name, part, type=PROVISIONED):
+    """Waits for a condition with that in its message."""
+    def check():
+        found = condition(ns.get(kind, name), type)
+        assert part in found.get("message", ""), found
+        return found
+    return until(check, f"{name} to report {part}")
 
 
 @contextlib.contextmanager
