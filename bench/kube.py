@@ -2,6 +2,7 @@
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
@@ -17,6 +18,7 @@ from result import Result, report  # noqa: E402
 from rig import ARCHIVE, GREETING, deploy  # noqa: E402
 
 SAMPLES = 15
+KILLS = 3
 PLAIN = {"name": "app", "image": "knap.local/hello", "imagePullPolicy": "IfNotPresent"}
 
 
@@ -68,12 +70,34 @@ def cold_start(ns: Namespace) -> Result:
     return Result("Kubernetes: cold start, request to answer", "ms", samples, 1.15)
 
 
+def time_takeover(knap: Installed, ns: Namespace, name: str) -> float:
+    deploy_asleep(ns, name)
+    leader, follower = knap.leader_first()
+    lose_step()
+    with ns.watch("pods") as events, knap.killed(leader), ThreadPoolExecutor() as pool:
+        start = time.perf_counter()
+        answer = pool.submit(ns.request, name, at=(follower["status"]["podIP"], 8080))
+        next(events)
+        took = time.perf_counter() - start
+        assert answer.result().body == GREETING
+    knap.wait_ready()
+    remove(ns, name)
+    return took
+
+
+def takeover(knap: Installed, ns: Namespace) -> Result:
+    times = [time_takeover(knap, ns, f"orphan-{number}") for number in range(KILLS)]
+    return Result("Kubernetes: from killing the leader to the next new pod, at worst", "s",
+                  {"knap": [max(times)]}, 15, f"At best: {min(times):.1f} s")
+
+
 def main() -> bool:
     with entered() as cluster:
         cluster.import_image(ARCHIVE.read_bytes())
         knap = Installed(cluster).install("--replicas", "2")
         ns = knap.namespace()
-        return all([report("kube-memory", memory(knap, ns)), report("kube-cold", cold_start(ns))])
+        return all([report("kube-memory", memory(knap, ns)), report("kube-cold", cold_start(ns)),
+                    report("kube-takeover", takeover(knap, ns))])
 
 
 if __name__ == "__main__":

@@ -37,9 +37,7 @@ class Bench:
         self.find_replicas()
 
     def find_replicas(self) -> None:
-        holder = until(lambda: self.knap.system.get("leases", "knap")["spec"].get("holderIdentity"))
-        self.pods = sorted(self.knap.replicas(),
-                           key=lambda pod: not holder.startswith(pod["metadata"]["name"] + "_"))
+        self.pods = self.knap.leader_first()
         self.pids = [self.knap.cluster.pid_of(pod) for pod in self.pods]
 
     def read(self) -> list[float]:

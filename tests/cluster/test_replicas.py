@@ -1,20 +1,17 @@
 """Two replicas: limits across both, an update, the death of the leader, and a partition."""
 import contextlib
 import itertools
-import os
-import signal
 import socket
 import ssl
-import subprocess
-import threading
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.cluster import dropped
 from harness.flows import Subscribers, ready, send
 from harness.host import until
+from harness.load import Load
 from harness.namespace import QUICK, condition, service
 
 INSTALL = ["--replicas", "2"]
@@ -34,58 +31,8 @@ def at(pod):
     return ip(pod), 8080
 
 
-def holder(knap):
-    return knap.system.get("leases", "knap")["spec"].get("holderIdentity", "").partition("_")[0]
-
-
-def leader_and_follower(knap):
-    leader = until(lambda: holder(knap), "a leader")
-    return sorted(knap.replicas(), key=lambda pod: name(pod) != leader)
-
-
 def is_ready(knap, pod):
     return condition(knap.system.get("pods", name(pod))).get("status") == "True"
-
-
-@contextlib.contextmanager
-def dropped(*rules):
-    """Rules of iptables, on the test cluster's node."""
-    with contextlib.ExitStack() as undo:
-        for rule in rules:
-            subprocess.run(["iptables", "-I", *rule.split(), "-j", "DROP"], check=True)
-            undo.callback(subprocess.run, ["iptables", "-D", *rule.split(), "-j", "DROP"])
-        yield
-
-
-class Load:
-    """Clients that each call `attempt` over and over. An exception is a failure."""
-
-    def __init__(self, attempt, clients):
-        self.attempt, self.passed, self.failures = attempt, 0, []
-        self.stop = threading.Event()
-        self.threads = [threading.Thread(target=self.run) for _ in range(clients)]
-
-    def run(self):
-        while not self.stop.wait(0.02):
-            try:
-                self.attempt()
-                self.passed += 1
-            except Exception as error:
-                self.failures.append(repr(error))
-
-    def go_on(self, count=20):
-        goal = self.passed + count
-        until(lambda: self.passed >= goal, "the load to go on")
-
-    def __enter__(self):
-        for thread in self.threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop.set()
-        for thread in self.threads:
-            thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +84,7 @@ def events(knap, ns):
 def test_demand_at_the_follower_scales_up(knap, apps):
     scaling = {"target": 1, "target-utilization-percentage": 100, "max-scale": 2}
     apps.deploy("growing", scaling=scaling)
-    follower = leader_and_follower(knap)[1]
+    follower = knap.leader_first()[1]
     with Load(lambda: apps.request("growing", "/?sleep=500", at=at(follower)), 3):
         until(lambda: len(apps.pods("growing")) == 2, "a second pod")
     apps.delete("ksvc", "growing")
@@ -193,24 +140,20 @@ def test_a_rolling_update_fails_nothing(knap, apps, ns):
     assert load.failures + sender.failures == []
 
 
-def test_the_follower_takes_over_from_a_killed_leader(cluster, knap, apps, ns):
-    leader, follower = leader_and_follower(knap)
+def test_the_follower_takes_over_from_a_killed_leader(knap, apps, ns):
+    leader, follower = knap.leader_first()
     until(lambda: not apps.pods("asleep"), "no pod")
-    pid, clients = cluster.pid_of(leader), 4
+    clients = 4
     plain = Load(caller(apps, ["open"], at=at(follower)), 2)
     limited = Load(caller(apps, LIMITED, at=at(follower)), clients)
     with events(knap, ns), plain, limited:
         limited.go_on()
-        # The kubelet restarts it, but it must not find the API server and lead again.
-        with dropped(f"INPUT -s {ip(leader)} -p tcp --syn"):
-            os.kill(pid, signal.SIGKILL)
-            killed = time.monotonic()
+        with knap.killed(leader):
             with ThreadPoolExecutor() as pool:
                 cold = pool.submit(apps.request, "asleep", at=at(follower))
                 until(lambda: apps.pods("asleep"), "scaling to resume")
-                print(f"scaling resumed {time.monotonic() - killed:.1f} s after the kill")
                 assert cold.result().status == 200
-            assert holder(knap) == name(follower)
+            assert knap.leader_name() == name(follower)
             limited.go_on()
         knap.wait_ready()
     assert plain.failures == []
@@ -219,7 +162,7 @@ def test_the_follower_takes_over_from_a_killed_leader(cluster, knap, apps, ns):
 
 
 def test_a_partition_leaves_the_leader_with_everything(knap, apps):
-    leader, follower = leader_and_follower(knap)
+    leader, follower = knap.leader_first()
     call = caller(apps, LIMITED, at=at(leader))
     with dropped(f"FORWARD -s {ip(leader)} -d {ip(follower)}",
                  f"FORWARD -s {ip(follower)} -d {ip(leader)}"):
@@ -228,11 +171,11 @@ def test_a_partition_leaves_the_leader_with_everything(knap, apps):
         refused = apps.request(LIMITED[0], at=at(follower))
         assert (refused.status, refused.headers["Knap-Reason"]) == (503, "ReplicaCutOff")
         assert apps.request("open", at=at(follower)).status == 200
-        until(lambda: f"{name(follower)} is gone" in knap.system.logs(name(leader)).rpartition(
-            f"reached {name(follower)}")[2], "the leader to take its revisions")
+        for app in LIMITED:
+            until(lambda: apps.request(app, at=at(leader)).status == 200, f"{app} to move")
         for _ in LIMITED:
             call()
-        assert holder(knap) == name(leader)
+        assert knap.leader_name() == name(leader)
 
     until(lambda: apps.request(LIMITED[0], at=at(follower)).status == 200 and
           is_ready(knap, follower), "the follower to return")

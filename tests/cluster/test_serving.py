@@ -5,6 +5,7 @@ import re
 
 from harness.host import until
 from harness.images import APP
+from harness.load import Load
 from harness.namespace import QUICK, condition, service
 from harness.workloads import core
 
@@ -76,6 +77,22 @@ def test_scale_down_takes_idle_pods_and_drains_the_others(ns):
         assert ns.get("deployments", "app-00001-deployment")["spec"]["replicas"] == 2
         busy.pop(chosen).close()
         assert set(wait_for_pods(ns, "app", 1)) == set(busy)
+
+
+def test_an_eviction_under_load_fails_no_request(ns):
+    def call():
+        response = ns.request("app", "/?sleep=100", method="POST", body="x")
+        assert response.status == 200, response.text
+
+    ns.deploy("app", scaling={"min-scale": 2, "max-scale": 2})
+    evicted, _ = wait_for_pods(ns, "app", 2)
+    with Load(call, 4) as load:
+        load.go_on()
+        ns.knap.api.call("POST", ns.path("pods", f"{evicted}/eviction"), {
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": evicted}})
+        until(lambda: not ns.get("pods", evicted), "the pod to go")
+        load.go_on()
+    assert load.failures == []
 
 
 def test_an_idle_pod_gives_its_device_to_one_that_waits(knap, ns):

@@ -67,6 +67,16 @@ def call_registry(method, path, body=None, media="application/octet-stream"):
     return response
 
 
+@contextlib.contextmanager
+def dropped(*rules):
+    """Rules of iptables, on the test cluster's node."""
+    with contextlib.ExitStack() as undo:
+        for rule in rules:
+            subprocess.run(["iptables", "-I", *rule.split(), "-j", "DROP"], check=True)
+            undo.callback(subprocess.run, ["iptables", "-D", *rule.split(), "-j", "DROP"])
+        yield
+
+
 class Cluster(Client):
     """All but up() and down() need enter() first. The programs' logs are in FOLDER/logs."""
 

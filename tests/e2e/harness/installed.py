@@ -1,14 +1,17 @@
 """knap on the test cluster, as `knap install` puts it there."""
+import contextlib
 import functools
 import hashlib
 import json
+import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
 
 from .api import Api
 from .client import BINARY, SANITIZER_REPORT, Client
-from .cluster import REGISTRY
+from .cluster import REGISTRY, dropped
 from .host import REPO, until
 from .namespace import condition
 
@@ -136,6 +139,21 @@ class Installed(Client):
     def replicas(self):
         """The pods. Call one with request(..., at=(pod["status"]["podIP"], 8080))."""
         return self.system.list("pods", "app=knap")
+
+    def leader_name(self):
+        return self.system.get("leases", "knap")["spec"].get("holderIdentity", "").partition("_")[0]
+
+    def leader_first(self):
+        leader = until(self.leader_name, "a leader")
+        return sorted(self.replicas(), key=lambda pod: pod["metadata"]["name"] != leader)
+
+    @contextlib.contextmanager
+    def killed(self, pod):
+        """The kubelet restarts it, but meanwhile it cannot find the API server and lead again."""
+        pid = self.cluster.pid_of(pod)
+        with dropped(f"INPUT -s {pod['status']['podIP']} -p tcp --syn"):
+            os.kill(pid, signal.SIGKILL)
+            yield
 
     def pid(self):
         return self.cluster.pid_of(self.replicas()[0])
