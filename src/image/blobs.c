@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "image/headroom.h"
 
 enum {
     CUTOFF_POLL_NS = 100 * 1000 * 1000
@@ -143,6 +144,8 @@ void draft_drop(struct draft **draft)
 
 bool draft_write(struct draft *draft, struct slice data, struct err *err)
 {
+    if (!headroom_check(draft->fd, draft->size, data.len, err))
+        return false;
     if (!fd_write_all(draft->fd, data))
         return err_errno(err, "cannot write to the image store%s",
                          errno == ENOSPC ? " (make room, for example with `knap image rm`)" : "");

@@ -327,6 +327,43 @@ json_t *catalog_remove(struct catalog *catalog, const struct image_ref *ref, str
     return ok ? take(rows) : NULL;
 }
 
+json_t *catalog_unused(struct catalog *catalog, const struct map *references)
+{
+    json_auto_t *state = snapshot(catalog);
+    json_auto_t *images = json_copy(obj_get(state, "images"));
+    map_foreach(entry, references) {
+        scoped(err_fini) struct err ignored = {0};
+        struct image_ref ref;
+        struct catalog_match match;
+        if (image_ref_parse(entry->key, &ref, &ignored) && find(state, &ref, &match))
+            json_object_del(images, image_ref_format(&match.pinned).text);
+    }
+    json_t *unused = json_array();
+    obj_each_key(pinned, images)
+        if (!is_imported(json_object_get(images, pinned)))
+            json_array_append_new(unused, json_string(pinned));
+    return unused;
+}
+
+json_t *catalog_remove_pulled(struct catalog *catalog, const json_t *names, struct err *err)
+{
+    json_auto_t *rows = json_array();
+    pthread_mutex_lock(&catalog->write_lock);
+    json_auto_t *state = state_copy(catalog);
+    obj_each(name, names) {
+        scoped(err_fini) struct err ignored = {0};
+        struct image_ref ref;
+        if (!image_ref_parse(json_string_value(name), &ref, &ignored) ||
+            is_imported(entry_for(state, &ref)))
+            continue;
+        json_auto_t *removed = remove_from(state, &ref);
+        json_array_extend(rows, removed);
+    }
+    bool ok = commit(catalog, state, err);
+    pthread_mutex_unlock(&catalog->write_lock);
+    return ok ? take(rows) : NULL;
+}
+
 bool catalog_removal_affects(struct catalog *catalog, const struct image_ref *removed,
                              const struct image_ref *wanted)
 {

@@ -29,7 +29,8 @@ struct catalog_match {
 bool catalog_find(struct catalog *catalog, const struct image_ref *ref,
                   struct catalog_match *match);
 
-/* As image_store_list, image_store_diff_ids and image_removal_affects. */
+/* As image_store_list, image_store_unused, image_store_diff_ids and image_removal_affects. */
+json_t *catalog_unused(struct catalog *catalog, const struct map *references);
 json_t *catalog_list(struct catalog *catalog);
 void catalog_diff_ids(struct catalog *catalog, struct map *diff_ids);
 bool catalog_removal_affects(struct catalog *catalog, const struct image_ref *removed,
@@ -45,6 +46,7 @@ struct catalog_addition {
 json_t *catalog_add(struct catalog *catalog, const struct catalog_addition *additions, size_t count,
                     bool imported, struct err *err);
 json_t *catalog_remove(struct catalog *catalog, const struct image_ref *ref, struct err *err);
+json_t *catalog_remove_pulled(struct catalog *catalog, const json_t *names, struct err *err);
 
 /* The reference to `digest` in the repository of `ref`. */
 struct image_ref catalog_pin(const struct image_ref *ref, const char *digest);

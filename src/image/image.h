@@ -112,6 +112,14 @@ struct image_op *image_import(struct image_store *store, uv_loop_t *loop, int fd
 struct image_op *image_remove(struct image_store *store, uv_loop_t *loop, const char *reference,
                               image_change_fn *done, void *arg);
 
+/* An array of "registry/repository@digest": the images that were pulled, and that no key of
+ * `references` stands for. A key need not be a reference. Reads no file. */
+json_t *image_store_unused(struct image_store *store, const struct map *references);
+
+/* Removes the images of such an array, except one that has been imported since. */
+struct image_op *image_collect(struct image_store *store, uv_loop_t *loop, const json_t *unused,
+                               image_change_fn *done, void *arg);
+
 /* Whether `wanted`, a reference that is in the store, would be gone after removing `reference`. */
 bool image_removal_affects(struct image_store *store, const char *reference, const char *wanted);
 

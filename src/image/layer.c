@@ -19,6 +19,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "image/headroom.h"
 #include "image/tar.h"
 
 #define WHITEOUT_PREFIX ".wh."
@@ -42,7 +43,7 @@ struct unpack {
     int root;
     struct tar *tar;
     const struct layer_limits *limits;
-    int64_t bytes, entries;
+    int64_t bytes, written, entries;
 
     /* The folder that is being filled. Leaving it puts its time back. */
     int folder;
@@ -251,8 +252,11 @@ static bool write_contents(struct unpack *u, int fd, int64_t size, struct err *e
             break;
         if (offset < 0 || offset > size - (int64_t)piece.len)
             return err_set(err, ERR_MALFORMED, "it has data beyond its size");
+        if (!headroom_check(fd, u->written, piece.len, err))
+            return false;
         if ((offset != end && lseek(fd, offset, SEEK_SET) < 0) || !fd_write_all(fd, piece))
             return err_errno(err, "cannot write it");
+        u->written += (int64_t)piece.len;
         end = offset + (int64_t)piece.len;
     }
     return end == size || ftruncate(fd, size) == 0 || err_errno(err, "cannot set its size");

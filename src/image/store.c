@@ -99,6 +99,11 @@ json_t *image_store_list(struct image_store *store)
     return catalog_list(store->catalog);
 }
 
+json_t *image_store_unused(struct image_store *store, const struct map *references)
+{
+    return catalog_unused(store->catalog, references);
+}
+
 bool image_removal_affects(struct image_store *store, const char *reference, const char *wanted)
 {
     scoped(err_fini) struct err ignored = {0};
@@ -302,6 +307,7 @@ struct change {
     json_t *rows;
     image_change_fn *done;
     void *arg;
+    json_t *unused; /* what to remove, in place of `name` */
 };
 
 static enum lane change_step(struct image_op *op)
@@ -320,7 +326,8 @@ static enum lane change_step(struct image_op *op)
             catalog_collect(store->catalog, store->blobs, &second);
         return LANE_DONE;
     }
-    c->rows = catalog_remove(store->catalog, &ref, &op->err);
+    c->rows = c->unused ? catalog_remove_pulled(store->catalog, c->unused, &op->err)
+                        : catalog_remove(store->catalog, &ref, &op->err);
     if (c->rows)
         catalog_collect(store->catalog, store->blobs, &op->err);
     return LANE_DONE;
@@ -338,6 +345,7 @@ static void change_destroy(struct image_op *op)
     fd_drop(&c->fd);
     free(c->name);
     json_decref(c->rows);
+    json_decref(c->unused);
     free(c);
 }
 
@@ -353,13 +361,26 @@ struct image_op *image_import(struct image_store *store, uv_loop_t *loop, int fd
                               image_change_fn *done, void *arg)
 {
     return change_start(
-        loop, (struct change){{.lane = LANE_IMPORT}, store, fd, xstrdup(name), NULL, done, arg});
+        loop,
+        (struct change){{.lane = LANE_IMPORT}, store, fd, xstrdup(name), .done = done, .arg = arg});
 }
 
 struct image_op *image_remove(struct image_store *store, uv_loop_t *loop, const char *reference,
                               image_change_fn *done, void *arg)
 {
     return change_start(
-        loop, (struct change){
-                  {.lane = LANE_REMOVE}, store, -1, xstrdup(reference ?: ""), NULL, done, arg});
+        loop,
+        (struct change){
+            {.lane = LANE_REMOVE}, store, -1, xstrdup(reference ?: ""), .done = done, .arg = arg});
+}
+
+struct image_op *image_collect(struct image_store *store, uv_loop_t *loop, const json_t *unused,
+                               image_change_fn *done, void *arg)
+{
+    return change_start(loop, (struct change){{.lane = LANE_REMOVE},
+                                              store,
+                                              -1,
+                                              .done = done,
+                                              .arg = arg,
+                                              .unused = json_deep_copy(unused)});
 }

@@ -22,6 +22,11 @@ struct node {
     void (*on_yield)(void *arg, const char *ns, const char *revision, int32_t pods);
     void *yield_arg;
 
+    struct image_store *images;
+    struct controller *image_collector;
+    struct image_op *image_collection;
+    json_t *images_unused_ms; /* an image → since when, on the monotonic clock */
+
     struct map plan_parts; /* what plans share, by what it is made from */
     struct map linked;     /* "ns/name" → the controller of an object that uses service links */
 
@@ -63,6 +68,9 @@ void planner_on_autoscaler_change(struct controller *controller, void *context,
                                   const struct cluster_change *change);
 void planner_on_links_change(struct node *node, const char *ns);
 void planner_fini(struct node *node);
+
+/* images.c */
+extern const struct controller_type image_collector;
 
 /* deployments.c */
 extern const struct controller_type deployment_controller;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "image/image.h"
 #include "node/control.h"
 #include "node/keeper/keeper.h"
 #include "node/net/network.h"
@@ -53,6 +54,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     *node = (struct node){
         .cluster = cluster,
         .keeper = options->keeper,
+        .images = options->images,
         .mailbox = mailbox_new(cluster_loop(cluster)),
         .bridge_ip = address_format_ip(&host->bridge),
         .pod_summaries = json_object(),
@@ -84,6 +86,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
     }
     node->machine = controller_new(cluster, &machine_controller, node);
     node->self = controller_new(cluster, &self_controller, node);
+    node->image_collector = controller_new(cluster, &image_collector, node);
     node->claims = controller_new(cluster, &claim_controller, node);
     node->volumes = controller_new(cluster, &volume_controller, node);
     node->services = controller_new(cluster, &core_service_controller, node);
@@ -99,6 +102,8 @@ static void stop_controllers(struct node *node)
     map_fini(&node->linked);
     controller_free(take(node->machine));
     controller_free(take(node->self));
+    controller_free(take(node->image_collector));
+    image_op_cancel(take(node->image_collection));
     controller_free(take(node->claims));
     controller_free(take(node->volumes));
     controller_free(take(node->services));
@@ -128,6 +133,7 @@ void node_free(struct node *node)
     map_fini(&node->removed_claims);
     json_decref(node->pod_summaries);
     json_decref(node->devices);
+    json_decref(node->images_unused_ms);
     json_decref(node->device_report);
     /* The engine's last messages still name the node, and find it closing. */
     mailbox_post(node->mailbox, free, node);

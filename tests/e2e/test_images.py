@@ -7,6 +7,7 @@ import os
 import queue
 import subprocess
 import tarfile
+import tempfile
 import threading
 
 import pytest
@@ -16,7 +17,8 @@ from harness.host import until
 from harness.images import app_layer, digest, tar
 from harness.namespace import condition, service
 from harness.registry import PASSWORD, REFRESH_TOKEN, USER, Registry
-from harness.server import BINARY
+from harness.server import BINARY, Knap
+from harness.workloads import app, deployment
 
 
 @pytest.fixture(scope="module")
@@ -263,6 +265,97 @@ def test_a_stuck_pull_holds_up_neither_other_images_nor_shutdown(own_knap):
         assert [blob for blob, _ in slow.storage_requests].count(digest(layer)) == 1
         knap.start()
         ns.wait("ksvc", "big")
+
+
+def test_a_faulty_registry_is_named_and_leaves_nothing(ns):
+    faults = {
+        "cut": (lambda request, data: request.answer(200, data[:9], {"Content-Length": len(data)}),
+                "lost the connection"),
+        "short": (lambda request, data: request.answer(200, data[:-1]), "is damaged"),
+        "long": (lambda request, data: request.answer(200, data + b"x"), "sent more than"),
+    }
+    layers, mended = {name: new_layer() for name in faults}, threading.Event()
+
+    with Registry(redirect=True) as faulty:
+        def keep_failing(name):
+            def answer(request, data):
+                if not mended.is_set():
+                    keep_failing(name)
+                faults[name][0](request, data)
+            faulty.storage_faults[digest(layers[name])] = answer
+
+        for name, layer in layers.items():
+            keep_failing(name)
+            push(faulty, f"{name}:1", name, layer)
+            start_pod(ns, name, f"{faulty.host}/{name}:1", "IfNotPresent")
+        for name, layer in layers.items():
+            await_state(ns, name, "waiting", faults[name][1])
+            assert not copies_of(ns.knap, layer)
+        mended.set()
+        faulty.storage_faults.clear()
+        for name in layers:
+            await_state(ns, name, "running")
+
+
+@pytest.mark.long
+def test_a_stalled_transfer_shows_and_is_resumed(ns):
+    """The long run waits until knap gives the connection up. The short one closes it."""
+    release = threading.Event()
+
+    def stall(request, data):
+        request.answer(200, data[:1000], {"Content-Length": len(data)})
+        release.wait(300)
+
+    with Registry(redirect=True) as slow:
+        slow.callback(release.set)
+        layer = new_layer()
+        slow.storage_faults[digest(layer)] = stall
+        push(slow, "app:1", "late", layer)
+        start_pod(ns, "app", f"{slow.host}/app:1", "IfNotPresent")
+        await_state(ns, "app", "waiting", "Pulling the image: 1 of 2 layers")
+        if not os.environ.get("KNAP_LONG"):
+            release.set()
+        until(lambda: ns.get("pods", "app")["status"]["phase"] == "Running", timeout=120)
+        assert [headers["Range"] for blob, headers in slow.storage_requests
+                if blob == digest(layer)] == [None, "bytes=1000-"]
+
+
+def test_a_layer_cannot_fill_the_disk(registry):
+    push(registry, "bomb:1", "bomb", (tar({"zeros": bytes(80 << 20)}), "+zstd"))
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", folder], check=True)
+        stack.callback(subprocess.run, ["umount", "--lazy", folder])
+        knap = Knap(folder).start()
+        stack.callback(knap.stop)
+        ns = knap.namespace("default")
+        start_pod(ns, "bomb", f"{registry.host}/bomb:1", "IfNotPresent")
+        await_state(ns, "bomb", "waiting", "more than the disk can spare")
+        ns.delete("pods", "bomb")
+        until(lambda: not ns.list("pods") and not os.listdir(knap.data_dir / "keeper/trash"))
+
+
+def test_unused_images_that_were_pulled_are_collected(own_knap, registry):
+    knap = own_knap()
+    ns, layer = knap.namespace("default"), new_layer()
+    for name in ("asleep", "stopped", "gone"):
+        push(registry, f"{name}:1", name, *[layer] * (name == "gone"))
+        start_pod(ns, name, f"{registry.host}/{name}:1", "IfNotPresent")
+        await_state(ns, name, "running")
+    knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    ns.deploy("asleep", scaling={"initial-scale": 0},
+              container={"image": f"{registry.host}/asleep:1"})
+    ns.create(deployment("stopped", app(image=f"{registry.host}/stopped:1"), replicas=0))
+    before = set(listed(knap))
+    for name in ("asleep", "stopped", "gone"):
+        ns.delete("pods", name)
+    until(lambda: not ns.list("pods"))
+    assert len(copies_of(knap, layer)) == 2
+
+    knap.kubectl("annotate", "node", "knap", "knap.dev/unused-image-retention=400ms")
+    until(lambda: not copies_of(knap, layer), "the blob and the unpacked layer to go")
+    assert before - set(listed(knap)) == {f"{registry.host}/gone:1"}
+    assert images.APP in before
+    assert f"removed the image {registry.host}/gone:1" in knap.log()
 
 
 def skopeo(*args):
