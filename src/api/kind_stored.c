@@ -168,7 +168,8 @@ const struct kind stored_kinds[KIND_COUNT - KIND_FIRST_STORED] = {
     {
         .id = KIND_RUNTIME_CLASS,
         GROUP("node.k8s.io", "v1"),
-        STORED("RuntimeClass", "runtimeclass", "runtimeclasses", "crun runs every container"),
+        STORED("RuntimeClass", "runtimeclass", "runtimeclasses",
+               "runtimeClassName names a program"),
         .short_names = none,
         .categories = none,
         .json_only = true,

@@ -187,7 +187,7 @@ const struct field pod_spec_fields[] = {
     CORE_ONLY("readinessGates", 28, OBJECT, FIELD_LIST, .fields = readiness_gate_fields,
               .description = "Not supported: only probes decide readiness."),
     FIELD("runtimeClassName", 29, STRING, .gate = FEATURE_RUNTIME_CLASS_NAME,
-          .description = "crun or runc; crun runs the pod either way."),
+          .description = "The OCI runtime: crun, runc, or NAME for knap-runtime-NAME."),
     NULLABLE("enableServiceLinks", 30, BOOL,
              .description = "Adds variables for each Service of the namespace."),
     CORE_ONLY("preemptionPolicy", 31, STRING, 0, .description = "No effect."),

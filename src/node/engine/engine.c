@@ -245,6 +245,7 @@ void engine_notice_idle(struct engine *engine)
 static void handle_stop(struct message *m)
 {
     m->engine->stopping = true;
+    standbys_drop(m->engine);
     map_foreach(entry, &m->engine->pods)
         pod_stop(entry->value);
     engine_notice_idle(m->engine);
@@ -265,6 +266,7 @@ static void handle_begin(struct message *m)
     engine->door = drain_door_new(engine);
     engine->pass_timer = delay_new(loop, workloads_pass, engine);
     engine->report_timer = delay_new(loop, reports_flush, engine);
+    engine->standby_timer = delay_new(loop, standbys_make, engine);
     engine->arbiter_timer = delay_new(loop, arbiter_run, engine);
     adopt_all(engine, m->json);
     engine_post_devices(engine);
@@ -300,6 +302,7 @@ struct engine *engine_new(const struct node_options *options, const json_t *devi
         .devices = json_deep_copy(devices),
     };
     list_init(&engine->line);
+    list_init(&engine->standbys);
     list_init(&engine->touched);
     list_init(&engine->changed);
     list_init(&engine->errands);
@@ -333,6 +336,7 @@ static void end(void *arg)
     delay_free(engine->pass_timer);
     delay_free(engine->report_timer);
     delay_free(engine->arbiter_timer);
+    delay_free(engine->standby_timer);
     keeper_detach(engine->keeper);
 }
 

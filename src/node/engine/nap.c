@@ -349,10 +349,17 @@ void nap_resume(struct pod *pod, enum nap_stage stage)
     }
 }
 
+struct napping nap_settings_of(const json_t *plan)
+{
+    struct napping settings = {0};
+    if (obj_str(plan, "revision"))
+        napping_parse(obj_annotations(obj_get(plan, "template")), &settings, NULL);
+    return settings;
+}
+
 void nap_read_settings(struct pod *pod)
 {
-    if (pod_revision(pod))
-        napping_parse(obj_annotations(obj_get(pod->plan, "template")), &pod->nap.settings, NULL);
+    pod->nap.settings = nap_settings_of(pod->plan);
 }
 
 void nap_fini(struct pod *pod)

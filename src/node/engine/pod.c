@@ -93,6 +93,14 @@ void pod_set_unscheduled(struct pod *pod, const char *cause, bool passing)
         pod_fail(pod, "Unschedulable", "%s", message);
 }
 
+static void admit(struct pod *pod, json_t *requests)
+{
+    room_take(pod, requests);
+    pod->stage = POD_SCHEDULED;
+    set_condition(pod, POD_CONDITION_SCHEDULED, true);
+    timing_mark(pod, TIMING_ROOM);
+}
+
 static void schedule(struct pod *pod)
 {
     scoped(err_fini) struct err err = {0};
@@ -106,10 +114,7 @@ static void schedule(struct pod *pod)
         workload_note_yield(pod);
     } else if ((room_is_free(pod, requests) || prefetch_advance(pod)) && room_ask(pod, requests)) {
         prefetch_stop(pod);
-        room_take(pod, requests);
-        pod->stage = POD_SCHEDULED;
-        set_condition(pod, POD_CONDITION_SCHEDULED, true);
-        timing_mark(pod, TIMING_ROOM);
+        admit(pod, requests);
         pod_clear_failure(pod);
     }
 }
@@ -131,10 +136,19 @@ static void on_reset(void *arg, const struct err *failure)
     pod_advance(pod);
 }
 
+static void note_sandbox(struct pod *pod, const union address *address)
+{
+    pod->ip = address_format_ip(address);
+    pod->identity.ip = pod->ip.text;
+    set_condition(pod, POD_CONDITION_SANDBOX, true);
+    timing_mark(pod, TIMING_SANDBOX);
+}
+
 static void on_created(void *arg, const union address *address, const struct err *failure)
 {
     struct pod *pod = arg;
     if (failure) {
+        standbys_drop(pod->engine); /* they may hold the last addresses or descriptors */
         pod_each_container(container, pod) {
             container_reset(container);
             container->runs = 0;
@@ -143,10 +157,7 @@ static void on_created(void *arg, const union address *address, const struct err
         pod->removal = keeper_pod_remove(take(pod->sandbox), on_reset, pod);
         hold_containers(pod, "CreatePodSandboxError", failure->message);
     } else {
-        pod->ip = address_format_ip(address);
-        pod->identity.ip = pod->ip.text;
-        set_condition(pod, POD_CONDITION_SANDBOX, true);
-        timing_mark(pod, TIMING_SANDBOX);
+        note_sandbox(pod, address);
     }
     pod_advance(pod);
 }
@@ -272,6 +283,9 @@ static void update_readiness(struct pod *pod)
         pod->announced = true;
         pod->room.since_ms = clock_mono_ms();
         pod->workload->given_up = false;
+        pod->workload->served = true;
+        if (obj_get(pod->plan, "share.onTrial")) /* no request waits, but a user does */
+            report_hurry(pod->engine);
         hooks->ready(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name, &address);
     } else if (pod->announced && !pod->stopping) {
         hooks->retire(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name, NULL, NULL);
@@ -523,26 +537,53 @@ static uint16_t find_serving_port(const json_t *spec)
     return USER_PORT_DEFAULT;
 }
 
-static void give_name(struct pod *pod)
+char *pod_new_name(const struct workload *workload, const json_t *plan)
 {
-    const char *name = obj_str(pod->plan, "name"), *uid = obj_str(pod->plan, "podUID");
-    if (uid) {
-        pod->name = xstrdup(name);
-        snprintf(pod->uid, sizeof pod->uid, "%s", uid);
-        return;
-    }
     /* As in Kubernetes, a long name loses the end of its prefix. */
-    scoped(free_drop) char *prefix = xasprintf("%s-%s-", name, obj_str(pod->plan, "hash"));
+    scoped(free_drop) char *prefix =
+        xasprintf("%s-%s-", obj_str(plan, "name"), obj_str(plan, "hash"));
     char suffix[NAME_SUFFIX_SIZE + 1];
     bool taken = true;
     while (taken) {
         random_name(suffix, NAME_SUFFIX_SIZE);
         taken = false;
-        list_foreach(other, &pod->workload->pods, struct pod, link)
+        list_foreach(other, &workload->pods, struct pod, link)
             taken = taken || text_has_suffix(other->name, suffix);
     }
-    pod->name = xasprintf("%.*s%s", NAME_PREFIX_MAX, prefix, suffix);
-    random_uuid(pod->uid);
+    return xasprintf("%.*s%s", NAME_PREFIX_MAX, prefix, suffix);
+}
+
+static void give_name(struct pod *pod)
+{
+    const char *uid = obj_str(pod->plan, "podUID");
+    if (uid) {
+        pod->name = xstrdup(obj_str(pod->plan, "name"));
+        snprintf(pod->uid, sizeof pod->uid, "%s", uid);
+    } else {
+        pod->name = pod_new_name(pod->workload, pod->plan);
+        random_uuid(pod->uid);
+    }
+}
+
+/* Only a pod that can start this instant takes the standby: one that waited might outlive the plan
+ * that it was made from. */
+static bool take_standby(struct pod *pod)
+{
+    if (!pod->workload->standby)
+        return false;
+    scoped(err_fini) struct err ignored = {0};
+    json_auto_t *requests = schedule_requests(plan_spec(pod->plan));
+    union address address;
+    bool taken = may_run(pod, requests, &ignored) && room_is_free(pod, requests) &&
+                 standby_hand_over(pod, &address);
+    standby_drop(pod->workload);
+    if (!taken)
+        return false;
+    keeper_pod_redirect(pod->sandbox, &pod_keeper_events, pod);
+    admit(pod, requests);
+    note_sandbox(pod, &address);
+    pod->stage = POD_SANDBOXED;
+    return true;
 }
 
 struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, const char *uid)
@@ -554,13 +595,6 @@ struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, 
     pod->plan = json_incref(plan);
     timing_begin(pod);
     nap_read_settings(pod);
-    if (name) {
-        pod->name = xstrdup(name);
-        snprintf(pod->uid, sizeof pod->uid, "%s", uid);
-    } else {
-        give_name(pod);
-    }
-    pod->identity = (struct pod_identity){pod->name, pod->uid, NULL, engine->host_ip.text};
     pod->timer = delay_new(&engine->thread.loop, on_timer, pod);
     pod->drain_timer = delay_new(&engine->thread.loop, on_drain_overdue, pod);
     pod->start_ms = clock_wall_ms();
@@ -577,6 +611,14 @@ struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, 
 
     list_init(&pod->changed);
     list_init(&pod->room.line);
+    pod->identity = (struct pod_identity){.uid = pod->uid, .host_ip = engine->host_ip.text};
+    if (name) {
+        pod->name = xstrdup(name);
+        snprintf(pod->uid, sizeof pod->uid, "%s", uid);
+    } else if (!take_standby(pod)) {
+        give_name(pod);
+    }
+    pod->identity.name = pod->name;
     list_push_back(&workload->pods, &pod->link);
     map_put(&engine->pods, pod->uid, pod);
     return pod;

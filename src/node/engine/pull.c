@@ -7,7 +7,13 @@
 #include "node/spec/strings.h"
 
 enum {
-    PROGRESS_MS = 1000
+    PROGRESS_MS = 1000,
+    UNPACKS_AT_ONCE = 3, /* one fewer than the keeper runs, so that another image gets a turn */
+};
+
+struct unpack {
+    struct pull *pull;
+    struct keeper_call *call; /* NULL: the slot is free */
 };
 
 struct pull {
@@ -16,7 +22,8 @@ struct pull {
     struct list waits;
     struct image_op *op;
     struct image *image;
-    struct keeper_call *unpack;
+    struct unpack unpacks[UNPACKS_AT_ONCE];
+    size_t next_layer;
     struct delay *tick;
 };
 
@@ -34,7 +41,7 @@ static enum image_pull_policy policy_of(const json_t *container)
     return image_pull_policy_of(obj_str(container, "imagePullPolicy"));
 }
 
-static struct image *unpacked_image(struct puller *puller, const json_t *container)
+struct image *puller_unpacked_image(struct puller *puller, const json_t *container)
 {
     scoped(err_fini) struct err err = {0};
     scoped(image_drop) struct image *image =
@@ -44,12 +51,13 @@ static struct image *unpacked_image(struct puller *puller, const json_t *contain
 
 struct image *puller_ready_image(struct puller *puller, const json_t *container)
 {
-    return policy_of(container) == IMAGE_PULL_ALWAYS ? NULL : unpacked_image(puller, container);
+    return policy_of(container) == IMAGE_PULL_ALWAYS ? NULL
+                                                     : puller_unpacked_image(puller, container);
 }
 
 bool puller_has_image(struct puller *puller, const json_t *container)
 {
-    scoped(image_drop) struct image *image = unpacked_image(puller, container);
+    scoped(image_drop) struct image *image = puller_unpacked_image(puller, container);
     return image != NULL;
 }
 
@@ -58,8 +66,9 @@ static void pull_free(void *arg)
     struct pull *pull = arg;
     delay_free(pull->tick);
     image_op_cancel(pull->op);
-    if (pull->unpack)
-        keeper_cancel(pull->unpack);
+    for (size_t i = 0; i < UNPACKS_AT_ONCE; i++)
+        if (pull->unpacks[i].call)
+            keeper_cancel(pull->unpacks[i].call);
     image_free(pull->image);
     free(pull);
 }
@@ -74,23 +83,43 @@ static void finish(struct pull *pull, const struct err *failure)
     pull_free(pull);
 }
 
-static void unpack_next(void *arg, const struct err *failure)
+static void unpack_more(struct pull *pull);
+
+static void on_unpacked(void *arg, const struct err *failure)
 {
-    struct pull *pull = arg;
-    pull->unpack = NULL;
-    const struct image_layer *layer =
-        failure ? NULL : first_packed_layer(pull->puller, pull->image);
-    if (!layer) {
-        finish(pull, failure);
-        return;
-    }
-    scoped(err_fini) struct err err = {0};
-    int blob = image_store_open_blob(pull->puller->store, layer->digest, &err);
-    if (blob < 0)
-        finish(pull, &err);
+    struct unpack *unpack = arg;
+    unpack->call = NULL;
+    if (failure)
+        finish(unpack->pull, failure);
     else
-        pull->unpack =
-            keeper_layer_unpack(pull->puller->keeper, layer->diff_id, blob, unpack_next, pull);
+        unpack_more(unpack->pull);
+}
+
+/* Leaves the slot free if no layer is left. */
+static bool unpack_next(struct pull *pull, struct unpack *slot, struct err *err)
+{
+    struct puller *puller = pull->puller;
+    while (!slot->call && pull->next_layer < pull->image->layer_count) {
+        const struct image_layer *layer = &pull->image->layers[pull->next_layer++];
+        if (keeper_layer_present(puller->keeper, layer->diff_id))
+            continue;
+        int blob = image_store_open_blob(puller->store, layer->digest, err);
+        if (blob < 0)
+            return false;
+        slot->pull = pull;
+        slot->call = keeper_layer_unpack(puller->keeper, layer->diff_id, blob, on_unpacked, slot);
+    }
+    return true;
+}
+
+static void unpack_more(struct pull *pull)
+{
+    scoped(err_fini) struct err err = {0};
+    bool busy = false;
+    for (size_t i = 0; i < UNPACKS_AT_ONCE && unpack_next(pull, &pull->unpacks[i], &err); i++)
+        busy = busy || pull->unpacks[i].call;
+    if (err.code || !busy)
+        finish(pull, err.code ? &err : NULL);
 }
 
 static void on_ensured(void *arg, struct image *image, const struct err *failure)
@@ -98,7 +127,10 @@ static void on_ensured(void *arg, struct image *image, const struct err *failure
     struct pull *pull = arg;
     pull->op = NULL;
     pull->image = image;
-    unpack_next(pull, failure);
+    if (failure)
+        finish(pull, failure);
+    else
+        unpack_more(pull);
 }
 
 static char *describe(const struct pull *pull)

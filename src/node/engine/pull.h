@@ -18,6 +18,7 @@ struct puller {
  * two small files. The caller frees it. */
 struct image *puller_ready_image(struct puller *puller, const json_t *container);
 /* The same, whatever the policy. */
+struct image *puller_unpacked_image(struct puller *puller, const json_t *container);
 bool puller_has_image(struct puller *puller, const json_t *container);
 
 /* A member of its owner. */

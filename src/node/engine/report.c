@@ -227,6 +227,11 @@ void report_devices_soon(struct engine *engine)
         delay_start(engine->report_timer, GATHER_MS);
 }
 
+void report_hurry(struct engine *engine)
+{
+    delay_start(engine->report_timer, 0);
+}
+
 void report_soon(struct pod *pod)
 {
     if (list_empty(&pod->changed))

@@ -44,6 +44,9 @@ struct engine {
     int64_t arbitrated_ms;
     _Atomic bool contended; /* the line is not empty; the one field that other threads use */
 
+    struct list standbys;
+    struct delay *standby_timer;
+
     struct list touched; /* workloads that are due a pass */
     struct delay *pass_timer;
     struct list changed; /* pods that are due a report */
@@ -64,7 +67,9 @@ struct workload {
     struct delay *timer;    /* made on demand */
     struct list pods;       /* the oldest first */
     struct list touched;
-    bool adopted; /* it has pods from the last server, and has not been set since */
+    bool adopted;            /* it has pods from the last server, and has not been set since */
+    bool served;             /* by a pod, since it was last at zero */
+    struct standby *standby; /* only while it has no pod */
 
     /* After a pod has given way, it is not replaced until a request or the autoscaler asks. */
     int64_t capped_until_ms;
@@ -285,6 +290,7 @@ extern const struct keeper_pod_events pod_keeper_events;
 /* One that has not been advanced. Its name and UID are made up if they are NULL. */
 struct pod *pod_make(struct workload *workload, json_t *plan, const char *name, const char *uid);
 void pod_start(struct workload *workload);
+char *pod_new_name(const struct workload *workload, const json_t *plan); /* in a Deployment */
 void pod_replan(struct pod *pod, json_t *plan);
 void pod_advance(struct pod *pod);
 void pod_stop(struct pod *pod);
@@ -310,6 +316,15 @@ static inline const char *pod_revision(const struct pod *pod)
 {
     return obj_str(pod->plan, "revision");
 }
+
+/* standby.c */
+void standby_offer(struct workload *workload); /* whose last pod has gone; its plan is open */
+void standby_renew(struct workload *workload); /* whose plan has changed */
+/* Gives a new pod the name, UID and sandbox of its workload's standby, if that is ready. */
+bool standby_hand_over(struct pod *pod, union address *address);
+void standby_drop(struct workload *workload);
+void standbys_drop(struct engine *engine);
+void standbys_make(void *arg); /* of the engine */
 
 /* room.c */
 bool room_is_free(const struct pod *pod, const json_t *wants); /* and nobody waits */
@@ -339,6 +354,7 @@ void arbiter_run(void *arg); /* of the engine */
 enum share_state arbiter_state_of(const struct pod *pod);
 
 /* nap.c */
+struct napping nap_settings_of(const json_t *plan);
 void nap_read_settings(struct pod *pod);
 bool nap_possible(const struct pod *pod);
 bool nap_is_near(const struct pod *pod);  /* it is leaving service, but will not stop */
@@ -408,6 +424,7 @@ void ports_fini(struct pod *pod);
 
 /* report.c */
 void report_soon(struct pod *pod);
+void report_hurry(struct engine *engine);
 void report_devices_soon(struct engine *engine);
 void report_now(struct pod *pod, bool gone);
 void report_event(struct pod *pod, const char *type, const char *reason, const char *fmt, ...)

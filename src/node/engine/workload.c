@@ -27,6 +27,7 @@ struct workload *workload_ensure(struct engine *engine, const char *key)
 
 void workload_free(struct workload *workload)
 {
+    standby_drop(workload);
     list_remove(&workload->touched);
     delay_free(workload->timer);
     json_decref(workload->packed);
@@ -81,6 +82,10 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
     json_auto_t *before = take(workload->plan);
     json_decref(workload->packed);
     workload->packed = json_incref(packed);
+    if (packed)
+        standby_renew(workload);
+    else
+        standby_drop(workload);
     list_foreach(pod, &workload->pods, struct pod, link) {
         if (!open_plan(workload) || !same_owner(pod->plan, workload->plan))
             pod_stop(pod);
@@ -247,6 +252,9 @@ static void pass(struct workload *workload)
             workload->timer = delay_new(&workload->engine->thread.loop, on_timer, workload);
         delay_start(workload->timer, next_ms);
     }
+    if (!in_use && workload->served && open_plan(workload))
+        standby_offer(workload);
+    workload->served = workload->served && in_use;
     if (!in_use && workload->packed)
         json_decref(take(workload->plan));
     else if (!in_use)

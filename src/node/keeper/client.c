@@ -274,6 +274,12 @@ struct keeper_pod *keeper_pod_create(struct keeper *keeper, const struct keeper_
     return call->pod;
 }
 
+void keeper_pod_redirect(struct keeper_pod *pod, const struct keeper_pod_events *events, void *arg)
+{
+    pod->events = events;
+    pod->arg = arg;
+}
+
 struct keeper_call *keeper_pod_remove(struct keeper_pod *pod, keeper_done_fn *done, void *arg)
 {
     list_foreach(call, &pod->keeper->calls, struct keeper_call, link)
@@ -335,6 +341,11 @@ void keeper_container_start(struct keeper_pod *pod, const struct keeper_containe
     struct keeper_call *call = ask_pod(pod, &request, NULL, NULL);
     call->pod = pod;
     call->container = xstrdup(spec->name);
+}
+
+void keeper_container_prepare(struct keeper_pod *pod, const struct keeper_container_spec *spec)
+{
+    ask_pod(pod, &(struct keeper_request){.verb = KEEPER_PREPARE, .container = *spec}, NULL, NULL);
 }
 
 void keeper_container_signal(struct keeper_pod *pod, const char *container, int signal)

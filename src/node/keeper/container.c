@@ -1,6 +1,6 @@
 /* A container's life: an errand prepares it and becomes `crun run --detach`; when crun has gone,
  * the keeper is the parent of the container's first process; when that ends, another errand removes
- * what is left. */
+ * what is left. One that is prepared gets `crun create` instead, and waits for its start. */
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -61,7 +61,7 @@ static bool remove_leftovers(void *arg, struct wire *result, struct err *err)
     if (!cgroup_remove(container->pod->keep->cgroups, container->cgroup, err))
         return false;
     if (kept_container_has_devices(container))
-        crun_delete(container->bundle);
+        crun_delete(container->pod->runtime, container->bundle);
     return dir_remove(AT_FDCWD, container->bundle, err) &&
            dir_remove(AT_FDCWD, container->scratch_dir, err);
 }
@@ -116,7 +116,7 @@ static void on_ended(struct reaper_watch *watch, int status)
         .killed = status && cgroup_saw_oom_kill(pod->keep->cgroups, container->cgroup),
         .text = message,
     };
-    if (container != pod->pause)
+    if (container != pod->pause && !kept_container_is_ahead(container))
         keep_send(pod->keep, &answer, -1);
     retire(container, "its first process ended");
 }
@@ -144,6 +144,13 @@ static void fail_to_start(struct kept_container *container, struct err *err)
     retire(container, err->message);
 }
 
+static void announce(struct kept_container *container, pid_t pid)
+{
+    struct keeper_answer answer = {.call = container->order.request.call, .number = pid};
+    container->state = KEPT_RUNNING;
+    keep_send(container->pod->keep, &answer, -1);
+}
+
 static void on_launched(void *arg, const struct errand_end *end)
 {
     struct kept_container *container = arg;
@@ -155,9 +162,10 @@ static void on_launched(void *arg, const struct errand_end *end)
         fail_to_start(container, &err);
         return;
     }
-    container->state = KEPT_RUNNING;
-    keep_send(keep, &(struct keeper_answer){.call = container->order.request.call, .number = pid},
-              -1);
+    if (kept_container_is_ahead(container))
+        container->state = KEPT_CREATED;
+    else
+        announce(container, pid);
     int status;
     if (errand_saw_exit(end, pid, &status)) {
         on_ended(&container->process, status);
@@ -223,7 +231,7 @@ void kept_container_add_pause(struct kept_pod *pod)
     };
 }
 
-bool kept_container_start(struct kept_pod *pod, struct keep_order *order, struct err *err)
+static bool add_container(struct kept_pod *pod, struct keep_order *order, struct err *err)
 {
     const char *name = order->request.container.name;
     size_t count = 0;
@@ -236,6 +244,51 @@ bool kept_container_start(struct kept_pod *pod, struct keep_order *order, struct
     container_new(pod)->order = keep_order_take(order);
     kept_pod_advance(pod);
     return true;
+}
+
+/* The request has been answered already, so nobody hears of a failure. A start meets it again. */
+bool kept_container_prepare(struct kept_pod *pod, struct keep_order *order, struct err *err)
+{
+    if (pod->runtime || *order->request.container.devices)
+        return err_set(err, ERR_UNSUPPORTED, "only crun creates ahead, and only without devices");
+    keep_answer(pod->keep, order->request.call, NULL);
+    order->request.call = 0;
+    return add_container(pod, order, err);
+}
+
+/* Takes the order if the container is the very one that it asks for, and could be set going. */
+static bool start_prepared(struct kept_container *container, struct keep_order *order)
+{
+    if (container->state != KEPT_CREATED ||
+        !keeper_containers_equal(container->spec, &order->request.container) ||
+        !crun_start(container->bundle))
+        return false;
+    wire_fini(&container->order.message);
+    container->order = keep_order_take(order);
+    announce(container, container->process.pid);
+    return true;
+}
+
+/* It gives up its name and its share of the pod's weight at once, and the rest when it has died. */
+static void discard_prepared(struct kept_container *container)
+{
+    container->order.request.container.name = NULL;
+    container->order.request.container.cpu_request_milli = 0;
+    if (container->state == KEPT_WAITING)
+        container_free(container);
+    else
+        kept_container_kill(container);
+}
+
+bool kept_container_start(struct kept_pod *pod, struct keep_order *order, struct err *err)
+{
+    struct kept_container *prepared = kept_container_find(pod, order->request.container.name);
+    if (prepared && kept_container_is_ahead(prepared)) {
+        if (start_prepared(prepared, order))
+            return true;
+        discard_prepared(prepared);
+    }
+    return add_container(pod, order, err);
 }
 
 bool kept_container_signal(struct kept_pod *pod, struct keep_order *order, struct err *err)

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 
 #define CRUN "run/crun"
 /* Each bundle is a state folder of its own, so one name serves for every container. */
@@ -30,8 +31,23 @@ char *crun_find_program(const char *name)
     return NULL;
 }
 
+/* The server only names a class, so it cannot have the keeper run a program that root has not set
+ * up as a runtime. */
+bool crun_find_other(const char *class_name, char **runtime, struct err *err)
+{
+    if (!class_name || text_eq(class_name, "crun"))
+        return true;
+    bool runc = text_eq(class_name, "runc");
+    scoped(free_drop) char *name = xasprintf("%s%s", runc ? "" : "knap-runtime-", class_name);
+    return (*runtime = crun_find_program(name)) ||
+           err_set(err, ERR_NOT_FOUND,
+                   "runtimeClassName %s needs the program %s in knap's PATH: %s", class_name, name,
+                   runc ? "install it, for example with `apt install runc`"
+                        : "link an OCI runtime to that name, or remove the field");
+}
+
 /* Nothing of the keeper's signal handling or environment must reach a container. */
-static bool become_crun(const char *const *args, struct err *err)
+static bool become_crun(const char *runtime, const char *const *args, struct err *err)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -40,8 +56,8 @@ static bool become_crun(const char *const *args, struct err *err)
     static const uint64_t default_action[4];
     for (int number = 1; number < NSIG; number++)
         syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-    execve(CRUN, (char *const *)args, (char *[]){NULL});
-    return err_errno(err, "cannot run crun");
+    execve(runtime ?: CRUN, (char *const *)args, (char *[]){NULL});
+    return err_errno(err, "cannot run %s", runtime ?: "crun");
 }
 
 static bool print_version(void *arg, struct wire *result, struct err *err)
@@ -49,7 +65,7 @@ static bool print_version(void *arg, struct wire *result, struct err *err)
     (void)arg, (void)result;
     scoped(fd_drop) int file = open("run/version", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     dup2(file, STDOUT_FILENO);
-    return become_crun((const char *[]){"crun", "--root=run", "--version", NULL}, err);
+    return become_crun(NULL, (const char *[]){"crun", "--root=run", "--version", NULL}, err);
 }
 
 char *crun_install(struct err *err)
@@ -89,49 +105,88 @@ static char *option(const char *name, const char *dir, const char *file)
     return xasprintf("--%s=%s/%s%s", name, here, dir, file);
 }
 
+/* The runtime starts inside the container's cgroup and must leave cgroups alone. runc has no switch
+ * for that, but as "rootless" it goes on where it may not make one. */
+static const char *no_cgroups(const char *runtime)
+{
+    return runtime ? "--rootless=true" : "--cgroup-manager=disabled";
+}
+
 /* Takes `input`, the option that says what to run. */
-static bool call(const char *bundle, const char *dir, const char *command, char *input,
-                 const char *console, struct err *err)
+static bool call(const char *runtime, const char *bundle, const char *dir, const char *command,
+                 char *input, const char *console, struct err *err)
 {
     scoped(free_drop) char *what = input;
     scoped(free_drop) char *root = option("root", bundle, "/state");
     scoped(free_drop) char *log = option("log", dir, "/log");
     scoped(free_drop) char *pid_file = option("pid-file", dir, "/pid");
     scoped(free_drop) char *terminal = console ? option("console-socket", console, "") : NULL;
-    return become_crun((const char *[]){"crun", root, log, "--log-format=json",
-                                        "--cgroup-manager=disabled", command, "--detach", pid_file,
-                                        what, terminal ?: CONTAINER_ID,
-                                        terminal ? CONTAINER_ID : NULL, NULL},
-                       err);
+    const char *args[12] = {runtime ?: "crun",   root,    log,      "--log-format=json",
+                            no_cgroups(runtime), command, pid_file, what};
+    size_t count = 0;
+    while (args[count])
+        count++;
+    if (!text_eq(command, "create"))
+        args[count++] = "--detach";
+    if (terminal)
+        args[count++] = terminal;
+    args[count] = CONTAINER_ID;
+    return become_crun(runtime, args, err);
 }
 
-bool crun_run(const char *bundle, struct err *err)
+bool crun_run(const char *runtime, const char *bundle, struct err *err)
 {
-    return call(bundle, bundle, "run", option("bundle", bundle, ""), NULL, err);
+    struct mount_attr seal = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (runtime && mount_setattr(AT_FDCWD, "/sys/fs/cgroup", AT_RECURSIVE, &seal, sizeof seal) < 0)
+        return err_errno(err, "cannot keep %s from making cgroups", runtime);
+    return call(runtime, bundle, bundle, "run", option("bundle", bundle, ""), NULL, err);
 }
 
-bool crun_exec(const char *bundle, const char *dir, const char *console, struct err *err)
+bool crun_create(const char *bundle, struct err *err)
 {
-    return call(bundle, dir, "exec", option("process", dir, "/process.json"), console, err);
+    return call(NULL, bundle, bundle, "create", option("bundle", bundle, ""), NULL, err);
 }
 
-static bool become_delete(void *bundle, struct wire *result, struct err *err)
+/* What `crun start` does (libcrun_status_write_exec_fifo), without the milliseconds that it takes
+ * to load crun. Should a later crun keep the pipe elsewhere, this fails and nothing has run. */
+bool crun_start(const char *bundle)
+{
+    scoped(free_drop) char *path = xasprintf("%s/state/" CONTAINER_ID "/exec.fifo", bundle);
+    scoped(fd_drop) int fifo = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return fifo >= 0 && unlink(path) == 0 && write(fifo, "", 1) == 1;
+}
+
+bool crun_exec(const char *runtime, const char *bundle, const char *dir, const char *console,
+               struct err *err)
+{
+    return call(runtime, bundle, dir, "exec", option("process", dir, "/process.json"), console,
+                err);
+}
+
+struct deletion {
+    const char *runtime, *bundle;
+};
+
+static bool become_delete(void *arg, struct wire *result, struct err *err)
 {
     (void)result;
+    const struct deletion *deletion = arg;
+    const char *runtime = deletion->runtime, *bundle = deletion->bundle;
     scoped(free_drop) char *root = option("root", bundle, "/state");
     scoped(free_drop) char *log = option("log", bundle, "/log");
-    return become_crun((const char *[]){"crun", root, log, "--cgroup-manager=disabled", "delete",
+    return become_crun(runtime,
+                       (const char *[]){runtime ?: "crun", root, log, no_cgroups(runtime), "delete",
                                         CONTAINER_ID, NULL},
                        err);
 }
 
 /* By the runtime specification, a poststop hook that fails changes nothing. */
-void crun_delete(const char *bundle)
+void crun_delete(const char *runtime, const char *bundle)
 {
+    struct deletion deletion = {runtime, bundle};
     scoped(wire_fini) struct wire nothing = {0};
     scoped(err_fini) struct err ignored = {0};
-    errand_run(&(struct errand_spec){.work = become_delete, .arg = (void *)bundle}, &nothing,
-               &ignored);
+    errand_run(&(struct errand_spec){.work = become_delete, .arg = &deletion}, &nothing, &ignored);
 }
 
 static struct slice read_note(const char *dir, const char *name, struct buf *text)
@@ -153,7 +208,7 @@ pid_t crun_outcome(const char *dir, const struct errand_end *end, struct err *er
     if (end->failure)
         err_set(err, end->failure->code, "%s", end->failure->message);
     else
-        err_set(err, ERR_SYSTEM, "crun ended without starting the process");
+        err_set(err, ERR_SYSTEM, "the runtime ended without starting the process");
     for (struct slice rest = read_note(dir, "log", &log); rest.len;) {
         scoped(err_fini) struct err malformed = {0};
         json_auto_t *entry = obj_parse(slice_cut(&rest, '\n'), &malformed);

@@ -120,6 +120,7 @@ static const struct handler {
     [KEEPER_LIST_PORTS] = {.of_pod = kept_pod_list_ports},
     [KEEPER_EXPOSE_LOOPBACK] = {.of_pod = kept_pod_expose_loopback},
     [KEEPER_START] = {.of_pod = kept_container_start},
+    [KEEPER_PREPARE] = {.of_pod = kept_container_prepare},
     [KEEPER_SIGNAL] = {.of_pod = kept_container_signal},
     [KEEPER_EXEC] = {.of_pod = kept_exec_start},
     [KEEPER_SESSION] = {.of_pod = kept_session_start},

@@ -173,6 +173,7 @@ struct keeper_volume {
 struct keeper_pod_spec {
     const char *uid; /* its name here; unique among the pods that exist */
     const char *hostname;
+    const char *runtime;     /* a runtimeClassName; NULL: crun */
     const char *hosts;       /* lines to add to /etc/hosts, or NULL */
     const char *resolv_conf; /* the whole file */
     const struct keeper_volume *volumes;
@@ -206,6 +207,9 @@ struct keeper_pod_events {
 /* `events` must outlive the pod. Containers may be started without waiting for `created`. */
 struct keeper_pod *keeper_pod_create(struct keeper *keeper, const struct keeper_pod_spec *spec,
                                      const struct keeper_pod_events *events, void *arg);
+
+/* Sends the pod's later events elsewhere. */
+void keeper_pod_redirect(struct keeper_pod *pod, const struct keeper_pod_events *events, void *arg);
 
 enum keeper_note {
     KEEPER_NOTE_PLAN,
@@ -300,6 +304,11 @@ struct keeper_container_spec {
 
 /* Starts a container on a fresh root. An earlier run of the same name must have ended. */
 void keeper_container_start(struct keeper_pod *pod, const struct keeper_container_spec *spec);
+
+/* Creates a container without running its command, which makes a keeper_container_start with the
+ * very same `spec` quick. Any other start of that name replaces it. It causes no event, not even if
+ * it fails. Only for crun, and not with devices. */
+void keeper_container_prepare(struct keeper_pod *pod, const struct keeper_container_spec *spec);
 
 /* Signals its first process, if it runs; one that is still starting gets it once it has. */
 void keeper_container_signal(struct keeper_pod *pod, const char *container, int signal);

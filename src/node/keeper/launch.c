@@ -188,11 +188,14 @@ static bool write_config(const struct kept_container *container, const char *roo
     if (!identity_resolve(&identity, root, pod->spec, container->spec, err) ||
         !oci_capabilities(container->spec, &input.capabilities, err))
         return false;
+    bool confined = !container->spec->seccomp_unconfined;
     scoped(free_drop) char *filter = NULL;
-    if (!container->spec->seccomp_unconfined &&
+    if (confined && !pod->runtime &&
         !(input.syscall_filter = filter = syscalls_filter(input.capabilities, err)))
         return false;
     json_auto_t *config = oci_config(&input);
+    if (confined && pod->runtime) /* only crun takes a compiled filter */
+        obj_set(config, "linux.seccomp", syscalls_profile(input.capabilities));
     if (!add_mounts(config, container, err) || !add_devices(config, container, err))
         return false;
     oci_order_mounts(config);
@@ -240,7 +243,8 @@ bool launch_container(void *arg, struct wire *result, struct err *err)
            cgroup_make(pod->keep->cgroups, container->cgroup, container->spec,
                        pod_cpu_request_milli(pod), err) &&
            write_config(container, root, err) && hand_over(launch, err) &&
-           crun_run(container->bundle, err);
+           (kept_container_is_ahead(container) ? crun_create(container->bundle, err)
+                                               : crun_run(pod->runtime, container->bundle, err));
 }
 
 bool launch_exec(void *arg, struct wire *result, struct err *err)
@@ -263,5 +267,5 @@ bool launch_exec(void *arg, struct wire *result, struct err *err)
     return dir_make(AT_FDCWD, launch->dir, 0700, err) &&
            write_json(launch->dir, "process.json", obj_get(config, "process"), err) &&
            hand_over(launch, err) &&
-           crun_exec(container->bundle, launch->dir, launch->console, err);
+           crun_exec(pod->runtime, container->bundle, launch->dir, launch->console, err);
 }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "node/keeper/crun.h"
 #include "node/keeper/firewall.h"
 #include "node/keeper/freezer.h"
 #include "node/keeper/volume.h"
@@ -79,7 +80,8 @@ bool kept_pod_create(struct keep *keep, struct keep_order *order, struct err *er
         kept_container_add_pause(pod);
 
     struct sandbox *spare = NULL;
-    if (dir_make(AT_FDCWD, pod->run_dir, 0700, err) && kept_volumes_write(pod, err) &&
+    if (crun_find_other(pod->spec->runtime, &pod->runtime, err) &&
+        dir_make(AT_FDCWD, pod->run_dir, 0700, err) && kept_volumes_write(pod, err) &&
         !(spare = sandbox_take(keep->sandboxes)) &&
         sandbox_make(keep->sandboxes, on_sandbox, pod, err))
         pod->errands++;
@@ -99,6 +101,7 @@ static void pod_free(struct kept_pod *pod)
     free(pod->run_dir);
     free(pod->scratch_dir);
     free(pod->cgroup);
+    free(pod->runtime);
     free(pod);
 }
 

@@ -16,6 +16,7 @@ struct kept_pod {
     struct keep_order order; /* its call is the pod's ID */
     const struct keeper_pod_spec *spec;
     char *run_dir, *scratch_dir, *cgroup;
+    char *runtime;           /* the program that runs its containers; NULL: crun */
     struct sandbox *sandbox; /* NULL until it has been made, and for good if that failed */
     struct err failure;      /* why no container can start */
     struct list containers;
@@ -32,6 +33,7 @@ struct kept_pod {
 enum kept_state {
     KEPT_WAITING, /* for the sandbox, or for the pause container */
     KEPT_LAUNCHING,
+    KEPT_CREATED, /* prepared: its first process is crun, which waits to become the command */
     KEPT_RUNNING,
     KEPT_ENDED, /* its leftovers are being removed */
 };
@@ -68,6 +70,7 @@ void kept_pod_advance(struct kept_pod *pod);
 struct kept_container *kept_container_find(struct kept_pod *pod, const char *name);
 
 bool kept_container_start(struct kept_pod *pod, struct keep_order *order, struct err *err);
+bool kept_container_prepare(struct kept_pod *pod, struct keep_order *order, struct err *err);
 bool kept_container_signal(struct kept_pod *pod, struct keep_order *order, struct err *err);
 
 void kept_container_add_pause(struct kept_pod *pod);
@@ -75,6 +78,12 @@ void kept_container_add_pause(struct kept_pod *pod);
 void kept_container_launch(struct kept_container *container);
 void kept_container_refuse(struct kept_container *container, const struct err *failure);
 void kept_container_kill(struct kept_container *container);
+
+/* Whether it was only prepared, and no start has asked for it yet. */
+static inline bool kept_container_is_ahead(const struct kept_container *container)
+{
+    return container->order.request.verb == KEEPER_PREPARE;
+}
 
 static inline bool kept_container_has_devices(const struct kept_container *container)
 {

@@ -39,6 +39,7 @@ static void wire_pod(struct wire *wire, struct keeper_pod_spec *pod)
 {
     wire_text(wire, &pod->uid);
     wire_text(wire, &pod->hostname);
+    wire_text(wire, &pod->runtime);
     wire_text(wire, &pod->hosts);
     wire_text(wire, &pod->resolv_conf);
     wire_bool(wire, &pod->has_fs_group);
@@ -92,6 +93,17 @@ static void wire_container(struct wire *wire, struct keeper_container_spec *spec
     spec->mounts = mounts;
 }
 
+bool keeper_containers_equal(const struct keeper_container_spec *a,
+                             const struct keeper_container_spec *b)
+{
+    struct keeper_container_spec specs[] = {*a, *b};
+    scoped(wire_fini) struct wire first = {0};
+    scoped(wire_fini) struct wire second = {0};
+    wire_container(&first, &specs[0]);
+    wire_container(&second, &specs[1]);
+    return slice_eq(buf_slice(&first.body), buf_slice(&second.body));
+}
+
 void wire_request(struct wire *wire, struct keeper_request *request)
 {
     wire_value(wire, &request->verb);
@@ -106,7 +118,7 @@ void wire_request(struct wire *wire, struct keeper_request *request)
         wire_volume(wire, &request->volume);
     else if (request->verb == KEEPER_CREATE_POD)
         wire_pod(wire, &request->pod_spec);
-    else if (request->verb == KEEPER_START)
+    else if (request->verb == KEEPER_START || request->verb == KEEPER_PREPARE)
         wire_container(wire, &request->container);
 }
 
@@ -278,6 +290,7 @@ static bool check_sysctl(const char *setting, struct err *err)
 static bool check_pod(const struct keeper_pod_spec *pod, struct err *err)
 {
     if (!check_name(pod->uid, "pod", err) ||
+        (pod->runtime && !check_name(pod->runtime, "runtime", err)) ||
         !check_range(strlen(pod->hostname ?: ""), 1, HOST_NAME_MAX, "the hostname's length", err) ||
         !check_range(pod->fs_group, 0, INT32_MAX, "fsGroup", err) ||
         !check_range(pod->volume_count, 0, MAX_VOLUMES, "the number of volumes", err))
@@ -353,6 +366,7 @@ bool keeper_request_check(const struct keeper_request *request, struct err *err)
     case KEEPER_EXPOSE_LOOPBACK:
         return check_range(request->number, 1, UINT16_MAX, "the port", err);
     case KEEPER_START:
+    case KEEPER_PREPARE:
         return check_container(&request->container, err);
     case KEEPER_SIGNAL:
         return check_name(request->name, "container", err) &&

@@ -30,6 +30,7 @@ enum keeper_verb {
     KEEPER_FREEZE,          /* pod */
     KEEPER_RECLAIM,         /* pod */
     KEEPER_THAW,            /* pod */
+    KEEPER_PREPARE,         /* pod, container */
     KEEPER_NOTE,            /* pod, number (an enum keeper_note), data; it has no answer */
     /* These three, like KEEPER_PUBLISH, are for the control socket: see door.h. */
     KEEPER_ATTACH,      /* name: the server's binary */
@@ -90,6 +91,9 @@ void wire_survey(struct wire *wire, struct keeper_survey *survey);
 
 /* Whether the fields that the verb uses are safe to act on. */
 bool keeper_request_check(const struct keeper_request *request, struct err *err);
+
+bool keeper_containers_equal(const struct keeper_container_spec *a,
+                             const struct keeper_container_spec *b);
 
 /* The 64 hex digits of a well-formed diff ID, or NULL. */
 const char *keeper_layer_name(const char *diff_id);

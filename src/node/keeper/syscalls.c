@@ -14,6 +14,8 @@
 #include "base/alloc.h"
 #include "base/encode.h"
 #include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
 
 enum {
     MAX_FILTER_BYTES = 64 << 10,
@@ -117,59 +119,113 @@ static bool opens(const struct gate *gate, uint64_t capabilities)
     return (capabilities >> gate->capability | capabilities >> gate->other) & 1;
 }
 
-/* A name that this libseccomp does not know is left out. Returns 0 or a negative errno. */
-static int add_calls(scmp_filter_ctx filter, uint32_t action, const char *names)
+/* Adds a rule that allows the calls or fails them with EPERM, and returns it. */
+static json_t *add_calls(json_t *rules, bool allow, const char *calls)
 {
+    json_t *names = json_array();
+    for (struct slice rest = slice_of(calls); rest.len;) {
+        struct slice name = slice_cut(&rest, ' ');
+        json_array_append_new(names, json_stringn(name.data, name.len));
+    }
+    json_t *rule = json_pack("{s:o, s:s, s:o*}", "names", names, "action",
+                             allow ? "SCMP_ACT_ALLOW" : "SCMP_ACT_ERRNO", "errnoRet",
+                             allow ? NULL : json_integer(EPERM));
+    json_array_append_new(rules, rule);
+    return rule;
+}
+
+static const char *const comparisons[] = {
+    [SCMP_CMP_LT] = "SCMP_CMP_LT",
+    [SCMP_CMP_EQ] = "SCMP_CMP_EQ",
+    [SCMP_CMP_MASKED_EQ] = "SCMP_CMP_MASKED_EQ", /* none of the value's bits is set */
+};
+
+/* Compares the call's first argument. */
+static void allow_if(json_t *rules, const char *call, enum scmp_compare how, json_int_t value)
+{
+    obj_set(add_calls(rules, true, call), "args",
+            json_pack("[{s:i, s:s, s:I}]", "index", 0, "op", comparisons[how], "value", value));
+}
+
+static void add_conditional_calls(json_t *rules, bool admin)
+{
+    /* PER_LINUX, PER_LINUX32, either with UNAME26, and the query. */
+    static const uint32_t personas[] = {0x0, 0x8, 0x20000, 0x20008, 0xffffffff};
+    for (size_t i = 0; i < countof(personas); i++)
+        allow_if(rules, "personality", SCMP_CMP_EQ, personas[i]);
+    /* AF_VSOCK reaches the hypervisor from any network namespace. Families above it are allowed one
+     * by one, since the kernel ignores the upper half of the argument. */
+    allow_if(rules, "socket", SCMP_CMP_LT, AF_VSOCK);
+    for (int family = AF_VSOCK + 1; family < AF_MAX; family++)
+        allow_if(rules, "socket", SCMP_CMP_EQ, family);
+    /* A filter cannot see the flags of clone3, whose ENOSYS makes the C library use clone. */
+    if (admin)
+        add_calls(rules, true, "clone clone3");
+    else
+        allow_if(rules, "clone", SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS);
+}
+
+struct companion {
+    uint32_t native, token;
+    const char *name;
+};
+
+/* The 32-bit architecture whose programs this machine runs too, if any. */
+static const struct companion *find_companion(void)
+{
+    static const struct companion all[] = {
+        {SCMP_ARCH_X86_64, SCMP_ARCH_X86, "SCMP_ARCH_X86"},
+        {SCMP_ARCH_AARCH64, SCMP_ARCH_ARM, "SCMP_ARCH_ARM"},
+    };
+    for (size_t i = 0; i < countof(all); i++)
+        if (all[i].native == seccomp_arch_native())
+            return &all[i];
+    return NULL;
+}
+
+json_t *syscalls_profile(uint64_t capabilities)
+{
+    json_t *rules = json_array();
+    for (size_t i = 0; i < countof(allowed); i++)
+        add_calls(rules, true, allowed[i]);
+    for (size_t i = 0; i < countof(gates); i++)
+        add_calls(rules, opens(&gates[i], capabilities), gates[i].calls);
+    add_calls(rules, false, refused);
+    add_conditional_calls(rules, capabilities >> CAP_SYS_ADMIN & 1);
+    const struct companion *companion = find_companion();
+    return json_pack("{s:s, s:i, s:[s*], s:o}", "defaultAction", "SCMP_ACT_ERRNO",
+                     "defaultErrnoRet", ENOSYS, "architectures", companion ? companion->name : NULL,
+                     "syscalls", rules);
+}
+
+/* A name that this libseccomp does not know is left out. Returns 0 or a negative errno. */
+static int compile_rule(scmp_filter_ctx filter, const json_t *rule)
+{
+    const json_t *argument = json_array_get(obj_get(rule, "args"), 0);
+    struct scmp_arg_cmp condition = {.datum_a = obj_int(argument, "value", 0)};
+    for (size_t i = 0; argument && i < countof(comparisons); i++)
+        if (text_eq(comparisons[i], obj_str(argument, "op")))
+            condition.op = i;
+    uint32_t action = obj_get(rule, "errnoRet") ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
     int failure = 0;
-    for (struct slice rest = slice_of(names); rest.len && !failure;) {
-        scoped(free_drop) char *name = slice_dup(slice_cut(&rest, ' '));
-        int number = seccomp_syscall_resolve_name(name);
-        if (number != __NR_SCMP_ERROR)
-            failure = seccomp_rule_add(filter, action, number, 0);
+    obj_each(name, obj_get(rule, "names")) {
+        int number = seccomp_syscall_resolve_name(json_string_value(name));
+        if (number != __NR_SCMP_ERROR && !failure)
+            failure = seccomp_rule_add_array(filter, action, number, argument != NULL, &condition);
     }
     return failure;
 }
 
-static int allow_if(scmp_filter_ctx filter, int number, struct scmp_arg_cmp condition)
-{
-    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, 1, &condition);
-}
-
-static int add_conditional_calls(scmp_filter_ctx filter, bool admin)
-{
-    /* PER_LINUX, PER_LINUX32, either with UNAME26, and the query. */
-    static const uint32_t personas[] = {0x0, 0x8, 0x20000, 0x20008, 0xffffffff};
-    int failure = 0;
-    for (size_t i = 0; i < countof(personas) && !failure; i++)
-        failure = allow_if(filter, SCMP_SYS(personality), SCMP_A0_32(SCMP_CMP_EQ, personas[i]));
-    /* AF_VSOCK reaches the hypervisor from any network namespace. Families above it are allowed one
-     * by one, since the kernel ignores the upper half of the argument. */
-    failure = failure ?: allow_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_LT, AF_VSOCK));
-    for (int family = AF_VSOCK + 1; family < AF_MAX && !failure; family++)
-        failure = allow_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family));
-    if (admin)
-        return failure ?: add_calls(filter, SCMP_ACT_ALLOW, "clone clone3");
-    /* A filter cannot see the flags of clone3, whose ENOSYS makes the C library use clone. */
-    return failure
-               ?: allow_if(filter, SCMP_SYS(clone),
-                           SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS, 0));
-}
-
 static int add_rules(scmp_filter_ctx filter, uint64_t capabilities)
 {
-    uint32_t native = seccomp_arch_native();
+    json_auto_t *profile = syscalls_profile(capabilities);
+    const struct companion *companion = find_companion();
     int failure = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary tree */
-    if (!failure && (native == SCMP_ARCH_X86_64 || native == SCMP_ARCH_AARCH64))
-        failure =
-            seccomp_arch_add(filter, native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM);
-    for (size_t i = 0; i < countof(allowed) && !failure; i++)
-        failure = add_calls(filter, SCMP_ACT_ALLOW, allowed[i]);
-    for (size_t i = 0; i < countof(gates) && !failure; i++)
-        failure = add_calls(filter,
-                            opens(&gates[i], capabilities) ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM),
-                            gates[i].calls);
-    failure = failure ?: add_calls(filter, SCMP_ACT_ERRNO(EPERM), refused);
-    return failure ?: add_conditional_calls(filter, capabilities >> CAP_SYS_ADMIN & 1);
+    if (!failure && companion)
+        failure = seccomp_arch_add(filter, companion->token);
+    obj_each(rule, obj_get(profile, "syscalls"))
+        failure = failure ?: compile_rule(filter, rule);
+    return failure;
 }
 
 static bool compile(uint64_t capabilities, struct buf *text, struct err *err)

@@ -141,9 +141,11 @@ bool sandbox_launch_build(struct sandbox_launch *launch, const struct files_cont
         strings_add(&launch->sysctls, xasprintf("%s=%s", obj_str(sysctl, "name") ?: "",
                                                 obj_str(sysctl, "value") ?: ""));
 
+    const char *runtime = obj_str(spec, "runtimeClassName");
     launch->spec = (struct keeper_pod_spec){
         .uid = context->pod->uid,
         .hostname = launch->hostname,
+        .runtime = text_empty(runtime) ? NULL : runtime,
         .hosts = launch->hosts.data,
         .resolv_conf = buf_slice(&launch->resolv_conf).data,
         .volumes = launch->volumes,

@@ -24,7 +24,6 @@ static const struct rule pod_rules[] = {
     {"hostNetwork", .why = own_namespaces},
     {"hostPID", .why = own_namespaces},
     {"hostIPC", .why = own_namespaces},
-    {"runtimeClassName", .why = "there is one runtime", ALLOWED("crun", "runc")},
     {"activeDeadlineSeconds", .why = "pods have no deadline"},
     {"readinessGates", .why = "only probes decide readiness"},
     {"schedulingGates", .why = "pods are scheduled at once"},

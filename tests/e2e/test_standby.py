@@ -1,0 +1,70 @@
+"""Containers that are created ahead for revisions at zero."""
+import os
+import signal
+
+from harness import images, standby
+from harness.host import until
+from harness.namespace import QUICK, service
+from harness.workloads import secret
+
+BOUND = 8
+MOVING = "dev.local/moving:1"
+CONTAINER = {"image": MOVING, "envFrom": [{"secretRef": {"name": "word"}}],
+             "volumeMounts": [{"name": "word", "mountPath": "/word", "subPath": "WORD"}]}
+
+
+def standbys(knap):
+    """Maps the name of a Service to its next pod's name and pid."""
+    return {pod.split("-")[0]: (pod, pid) for pod, pid in standby.waiting(knap).items()}
+
+
+def sandboxes(knap):
+    return os.listdir(knap.data_dir / "keeper/scratch")
+
+
+def test_standbys_are_used_fresh_and_bounded(own_knap):
+    """One test, since each way to zero takes seconds."""
+    knap = own_knap()
+    ns = knap.namespace("default")
+    knap.import_image(images.app_archive(MOVING, Env=["TARGET=old"]))
+    ns.create(secret("word", WORD="old"))
+    names = [f"app{number}" for number in range(BOUND + 1)]
+    for name in names:
+        ns.create(service(name, scaling=QUICK, container=CONTAINER,
+                          volumes=[{"name": "word", "secret": {"secretName": "word"}}]))
+    token = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}
+    ns.create(service("token", scaling=QUICK, volumes=[token],
+                      container={"volumeMounts": [{"name": "token", "mountPath": "/t"}]}))
+    for name in (*names, "token"):
+        ns.wait("ksvc", name)
+
+    def settled():
+        assert not ns.list("pods")
+        found = standbys(knap)
+        assert len(found) == len(sandboxes(knap)) == BOUND, found
+        return found
+    old = until(settled, "all to be at zero")
+    assert "token" not in old
+
+    ns.replace(secret("word", WORD="new"))
+    ready = until(lambda: not set((found := settled()).values()) & set(old.values()) and found)
+    plain, killed, moved, *_ = ready
+    pod, pid = ready[plain]
+    assert ns.sh(plain, "echo $WORD $(cat /word) $HOSTNAME").split() == ["new", "new", pod]
+    assert os.readlink(f"/proc/{pid}/exe") == "/app"
+    assert "Seccomp:\t2" in ns.sh(plain, "cat /proc/1/status")
+    ns.wait("pods", pod)
+    ns.request(plain, "/log?text=heard")
+    until(lambda: "heard" in ns.logs(pod))
+
+    os.kill(ready[killed][1], signal.SIGKILL)
+    until(lambda: not os.path.exists(f"/proc/{ready[killed][1]}"))
+    assert "old" in ns.request(killed).text
+
+    knap.import_image(images.app_archive(MOVING, Env=["TARGET=new"]))
+    assert "new" in ns.request(moved).text
+    until(lambda: not os.path.exists(f"/proc/{ready[moved][1]}"))
+
+    for name in names:
+        ns.delete("ksvc", name)
+    until(lambda: not sandboxes(knap) and not standbys(knap), "all to be removed")
