@@ -11,6 +11,8 @@ import events  # noqa: E402
 import instructions  # noqa: E402
 import memory  # noqa: E402
 import nap  # noqa: E402
+import pull  # noqa: E402
+import recent  # noqa: E402
 import tls  # noqa: E402
 import warm  # noqa: E402
 from harness import host  # noqa: E402
@@ -19,6 +21,10 @@ from result import report  # noqa: E402
 # In the order of the table in docs/performance.md. Each gives a Result or a list of them.
 MEASURES = {
     "cold": cold.one_request,
+    "recent": recent.tiny,
+    "recent-runtimes": recent.runtimes,
+    "apply": cold.apply,
+    "pull": pull.measure,
     "nap": nap.measure,
     "burst": cold.burst,
 
