@@ -83,6 +83,12 @@ void cluster_set_clock(struct cluster *cluster, int64_t now_ms)
             delay_start(alarm->delay, 0);
 }
 
+void alarms_set_off(struct cluster *cluster)
+{
+    list_foreach(alarm, &cluster->alarms, struct alarm, link)
+        delay_start(alarm->delay, 0);
+}
+
 int64_t cluster_next_alarm_ms(const struct cluster *cluster)
 {
     int64_t next = INT64_MAX;

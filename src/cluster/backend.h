@@ -53,6 +53,8 @@ struct cluster {
     struct list controllers;
     struct list alarms;   /* those that are armed */
     int64_t set_clock_ms; /* 0: real time */
+    struct clock_watch *clock_watch;
+    int64_t stepped_ms;
     cluster_mutate_fn *mutate;
     void *mutate_arg;
 };
@@ -63,6 +65,9 @@ void cluster_fini(struct cluster *cluster);
 
 /* The backend's reads show this change now. References both trees, which nobody edits later. */
 void cluster_publish(struct cluster *cluster, enum kind_id kind, json_t *before, json_t *after);
+
+/* Every armed alarm goes off in the loop's next turn. */
+void alarms_set_off(struct cluster *cluster);
 
 void cluster_mutate(struct cluster *cluster, enum kind_id kind, json_t *object);
 

@@ -6,9 +6,11 @@
 #include "api/eventing_keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/clock_watch.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/backend.h"
+#include "cluster/clock_step.h"
 #include "cluster/feed.h"
 
 static const struct cluster_options no_options;
@@ -52,12 +54,14 @@ void cluster_init(struct cluster *cluster, const struct cluster_ops *ops, uv_loo
     *cluster = (struct cluster){.ops = ops, .loop = loop};
     list_init(&cluster->controllers);
     list_init(&cluster->alarms);
+    cluster_watch_clock(cluster);
     cluster->feed = feed_new(cluster);
     cluster->config = cluster_read_config(cluster);
 }
 
 void cluster_fini(struct cluster *cluster)
 {
+    clock_watch_free(cluster->clock_watch);
     feed_free(cluster->feed);
     config_fini(cluster->config);
     free(cluster->config);

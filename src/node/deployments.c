@@ -9,6 +9,7 @@
 #include "api/upstream.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cluster/clock_step.h"
 #include "node/control.h"
 #include "node/spec/plan.h"
 #include "node/spec/rollout.h"
@@ -129,6 +130,7 @@ static bool reconcile(struct pass *pass, json_t *deployment, struct err *err)
 
     json_auto_t *pods = list_summaries(node, deployment);
     struct plan_hash hash = plan_hash(obj_get(deployment, "spec.template"));
+    rollout_restart_deadline(deployment, cluster_clock_stepped_ms(pass->cluster), pass->now_ms);
     int64_t again_ms = rollout_update_status(deployment, pods, hash.text, refusal, pass->now_ms);
     if (again_ms >= 0)
         pass_requeue_after(pass, again_ms);

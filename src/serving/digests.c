@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "cluster/alarm.h"
 #include "image/image.h"
 
 enum {
@@ -71,7 +72,7 @@ static void job_fail(struct job *job, enum digests_state state, char *cause)
 {
     free(job->cause);
     job->cause = cause;
-    job->failed_at_ms = cluster_now_ms(job->digests->cluster);
+    job->failed_at_ms = cluster_mono_ms(job->digests->cluster);
     job->backoff_ms = MIN(MAX(2 * job->backoff_ms, RETRY_FIRST_MS), RETRY_MAX_RESERVE_MS);
     job_report(job, state);
 }
@@ -223,8 +224,9 @@ static void job_drive(struct job *job, struct pass *pass, const json_t *revision
     bool reserve = text_eq(obj_label(revision, LABEL_ROUTING_STATE), ROUTING_STATE_RESERVE);
     int64_t due_ms =
         job->failed_at_ms + (reserve ? job->backoff_ms : MIN(job->backoff_ms, RETRY_MAX_MS));
-    if (!job->retry_now && pass->now_ms < due_ms && obj_equal(inputs, job->inputs)) {
-        pass_requeue_after(pass, due_ms - pass->now_ms);
+    int64_t left_ms = due_ms - cluster_mono_ms(pass->cluster);
+    if (!job->retry_now && left_ms > 0 && obj_equal(inputs, job->inputs)) {
+        pass_requeue_after(pass, left_ms);
         return;
     }
     job->retry_now = false;

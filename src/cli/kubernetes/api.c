@@ -23,6 +23,7 @@ struct api {
     struct passes passes;
     struct list requests;
     struct link *link;
+    struct credentials credentials;
     struct tls_context *tls;
     struct http_loop *loop;
     struct http_server *http;
@@ -119,6 +120,7 @@ static void stop_api(struct kubernetes *k, void *state)
     http_server_free(api->http);
     http_loop_free(api->loop);
     tls_context_free(api->tls);
+    credentials_fini(&api->credentials);
     link_free(api->link);
     passes_fini(&api->passes);
     reviewer_fini(&api->reviewer);
@@ -136,9 +138,8 @@ static void *start_api(struct kubernetes *k, struct err *err)
         .link = link_new(k->loop, &k->access, err),
     };
     list_init(&api->requests);
-    scoped(credentials_fini) struct credentials credentials = {0};
-    if (api->link && credentials_load(&credentials, k->options->data_dir, err))
-        api->tls = credentials_tls(&credentials, &k->options->api.address, err);
+    if (api->link && credentials_load(&api->credentials, k->options->data_dir, err))
+        api->tls = credentials_tls(&api->credentials, &k->options->api.address, err);
     const struct http_server_options http = {
         .fd = k->options->api.fd, .tls = api->tls, .on_request = on_request, .arg = api};
     api->http = api->tls ? http_server_new(api->loop, &http, err) : NULL;

@@ -409,6 +409,13 @@ static void on_restore(void *arg, const struct eventlog_held *held)
     struct subscriber *subscriber = arg;
     struct eventlog_held restored = *held;
     restored.key = subscriber->itinerary->ordered ? held->key : 0;
+    /* The clock may have been set back since. */
+    const struct plane_policy *policy = &subscriber->itinerary->policy;
+    int64_t now_ms = clock_wall_ms();
+    int64_t longest_ms = MAX(policy_wait_ms(policy, held->tries, 0, SLICE(""), now_ms),
+                             policy->spec.retry_after_max_ms);
+    if (held->due_ms - now_ms > longest_ms)
+        restored.due_ms = now_ms + longest_ms;
     item_add(subscriber, &restored, NULL)->held = true;
 }
 

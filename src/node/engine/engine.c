@@ -1,6 +1,7 @@
 #include <stdatomic.h>
 
 #include "base/alloc.h"
+#include "base/clock_watch.h"
 #include "cluster/token.h"
 #include "node/engine/state.h"
 #include "node/net/resolv.h"
@@ -256,6 +257,18 @@ void engine_stop(struct engine *engine)
     ask(engine, (struct message){.handle = handle_stop});
 }
 
+/* The timer of a running pod renews its tokens, whose dates are wrong now. */
+static void on_clock_stepped(void *arg, int64_t by_ms)
+{
+    (void)by_ms;
+    struct engine *engine = arg;
+    map_foreach(entry, &engine->pods) {
+        struct pod *pod = entry->value;
+        if (pod->stage == POD_SANDBOXED && delay_armed(pod->timer))
+            delay_start(pod->timer, 0);
+    }
+}
+
 static void handle_begin(struct message *m)
 {
     struct engine *engine = m->engine;
@@ -264,6 +277,7 @@ static void handle_begin(struct message *m)
     checker_init(&engine->checker, loop);
     engine->puller.loop = loop;
     engine->door = drain_door_new(engine);
+    engine->clock_watch = clock_watch_new(loop, on_clock_stepped, engine);
     engine->pass_timer = delay_new(loop, workloads_pass, engine);
     engine->report_timer = delay_new(loop, reports_flush, engine);
     engine->standby_timer = delay_new(loop, standbys_make, engine);
@@ -333,6 +347,7 @@ static void end(void *arg)
     execs_abandon(engine);
     puller_fini(&engine->puller);
     checker_fini(&engine->checker);
+    clock_watch_free(engine->clock_watch);
     delay_free(engine->pass_timer);
     delay_free(engine->report_timer);
     delay_free(engine->arbiter_timer);

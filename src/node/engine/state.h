@@ -24,6 +24,7 @@ struct engine {
     struct node_hooks hooks;
     struct engine_events events;
     struct token_key *token_key;
+    struct clock_watch *clock_watch;
     struct address_text host_ip;
     json_t *host_search; /* the host's search domains */
     struct checker checker;

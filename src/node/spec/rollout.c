@@ -173,6 +173,17 @@ static void update_progress(json_t *deployment, struct tally *tally, const char 
                      now_ms);
 }
 
+void rollout_restart_deadline(json_t *deployment, int64_t stepped_ms, int64_t now_ms)
+{
+    json_t *progress = (json_t *)condition_get(deployment, PROGRESSING);
+    int64_t since_ms;
+    if (stepped_ms && condition_is_true(deployment, PROGRESSING) &&
+        !text_eq(obj_str(progress, "reason"), COMPLETE) &&
+        time_parse(obj_str(progress, "lastUpdateTime"), &since_ms) &&
+        (since_ms < stepped_ms || since_ms > now_ms))
+        obj_set_str(progress, "lastUpdateTime", time_format(stepped_ms).text);
+}
+
 static void set_count(json_t *deployment, const char *path, int64_t count)
 {
     obj_set(deployment, path, count > 0 ? json_integer(count) : NULL);

@@ -21,6 +21,9 @@ struct rollout_step {
 struct rollout_step rollout_step(const json_t *strategy, int replicas,
                                  struct rollout_counts counts);
 
+/* The wall clock was set at `stepped_ms`. A progress deadline that was running counts from then. */
+void rollout_restart_deadline(json_t *deployment, int64_t stepped_ms, int64_t now_ms);
+
 /* A new Pod with only the fields that rollout_update_status reads. */
 json_t *rollout_pod_summary(const json_t *pod);
 
