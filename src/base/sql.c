@@ -157,6 +157,21 @@ bool sql_open(const char *path, const struct sql_format *format, sqlite3 **conne
            err_wrap(err, "cannot upgrade from format %d, which is unchanged", version);
 }
 
+bool sql_check_format(const char *path, const struct sql_format *format, struct err *err)
+{
+    off_t size = size_of(path);
+    if (size < 0)
+        return errno == ENOENT || err_errno(err, "cannot read %s", path);
+    if (size == 0)
+        return sql_damaged(path, "it is empty", err);
+    sqlite3 *connection = NULL;
+    int version;
+    bool ok = sql_connect(path, &connection, err) &&
+              read_version(connection, path, format, &version, err);
+    sqlite3_close(connection);
+    return ok;
+}
+
 struct slice sql_column_slice(sqlite3_stmt *row, int column)
 {
     const char *data = sqlite3_column_blob(row, column);

@@ -26,6 +26,10 @@ struct sql_format {
 bool sql_open(const char *path, const struct sql_format *format, sqlite3 **connection,
               struct err *err);
 
+/* Whether sql_open would accept the file's identity and version. Changes nothing, and passes an
+ * absent file. */
+bool sql_check_format(const char *path, const struct sql_format *format, struct err *err);
+
 /* One more connection. For both: every commit is synced; close *connection on failure too; closing
  * leaves the write-ahead log as it is, until sql_trust. */
 bool sql_connect(const char *path, sqlite3 **connection, struct err *err);

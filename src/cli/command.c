@@ -82,6 +82,11 @@ const struct command commands[] = {
                  "knap install --image example.com/knap:1 --serving-only --replicas 3\n"},
     {"token", "Replace the administrator's token", command_token, .examples = "knap token rotate\n",
      .verbs = "rotate"},
+    {"backup", "Copy a standalone knap's data, also while it serves", command_backup,
+     .examples = "sudo knap backup /srv/backups/monday\n"
+                 "sudo knap backup --data-dir /srv/knap --all-images /mnt/usb/knap\n"},
+    {"restore", "Fill a data folder from a backup", command_restore,
+     .examples = "sudo knap restore /srv/backups/monday\n"},
     {"completion", "Print the completion script of a shell", command_completion,
      .examples = "source <(knap completion bash)\n"
                  "knap completion zsh > \"${fpath[1]}/_knap\"\n"

@@ -41,6 +41,8 @@ bool command_events(int argc, char **argv, struct err *err);
 bool command_install(int argc, char **argv, struct err *err);
 bool command_sidecar(int argc, char **argv, struct err *err);
 bool command_token(int argc, char **argv, struct err *err);
+bool command_backup(int argc, char **argv, struct err *err);
+bool command_restore(int argc, char **argv, struct err *err);
 bool command_completion(int argc, char **argv, struct err *err);
 bool command_man(int argc, char **argv, struct err *err);
 bool command_help(int argc, char **argv, struct err *err);

@@ -4,6 +4,7 @@
 #include "autoscale/autoscale.h"
 #include "base/alloc.h"
 #include "base/log_history.h"
+#include "cli/data/formats.h"
 #include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cluster/local.h"
@@ -37,6 +38,10 @@ static bool open_storage(struct standalone *s, uv_loop_t *loop,
                          const struct standalone_options *options, struct err *err)
 {
     const struct keeper_info *host = keeper_info(options->keeper);
+    /* Before any part is upgraded. Damage is for each part to report: Serving needs no events. */
+    if (!data_check_formats(host->data_dir, err) && err->code == ERR_UNSUPPORTED)
+        return false;
+    err_fini(err);
     scoped(free_drop) char *path = xasprintf("%s/objects.db", host->state_dir);
     s->cluster = cluster_open_local(loop, path, err);
     s->images = s->cluster ? image_store_open(host->image_dir, err) : NULL;

@@ -127,6 +127,11 @@ struct eventfile *eventfile_open(const char *path, struct err *err)
     return NULL;
 }
 
+bool eventfile_check_format(const char *path, struct err *err)
+{
+    return sql_check_format(path, &format, err);
+}
+
 void eventfile_close(struct eventfile *file)
 {
     if (!file)

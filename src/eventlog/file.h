@@ -57,6 +57,9 @@ struct eventfile *eventfile_open(const char *path, struct err *err);
 /* Takes NULL. */
 void eventfile_close(struct eventfile *file);
 
+/* As sql_check_format. */
+bool eventfile_check_format(const char *path, struct err *err);
+
 /* Resets a statement and binds its first parameters, which are numbers. */
 #define eventfile_bind(file, statement, ...)                             \
     eventfile_bind_numbers(file, statement, (int64_t[]){0, __VA_ARGS__}, \

@@ -377,3 +377,28 @@ bool catalog_removal_affects(struct catalog *catalog, const struct image_ref *re
     json_decref(remove_from(state, removed));
     return !find(state, wanted, &match);
 }
+
+static void keep_imported(json_t *table)
+{
+    const char *name;
+    json_t *entry;
+    void *next;
+    json_object_foreach_safe(table, next, name, entry) {
+        if (!is_imported(entry))
+            json_object_del(table, name);
+    }
+}
+
+json_t *catalog_read(int dir, bool only_imported, struct map *blobs, struct err *err)
+{
+    json_t *state = load(dir, err), *images = obj_get(state, "images");
+    if (only_imported) {
+        keep_imported(images);
+        keep_imported(obj_get(state, "tags"));
+    }
+    obj_each_key(name, images)
+        obj_each(digest, obj_get(json_object_get(images, name), "blobs"))
+            if (digest_valid(json_string_value(digest)))
+                map_put(blobs, json_string_value(digest), blobs);
+    return state;
+}

@@ -50,3 +50,7 @@ json_t *catalog_remove_pulled(struct catalog *catalog, const json_t *names, stru
 
 /* The reference to `digest` in the repository of `ref`. */
 struct image_ref catalog_pin(const struct image_ref *ref, const char *digest);
+
+/* For a backup, beside a running store: the catalog as it is on disk, or only what was imported.
+ * Adds the digests of the blobs that it needs to `blobs`, as keys. */
+json_t *catalog_read(int dir, bool only_imported, struct map *blobs, struct err *err);

@@ -108,12 +108,18 @@ struct node_log *node_log_open(struct node *node, const char *ns, const char *po
         return log;
     json_auto_t *list = list_archived(node, ns);
     struct log_source source = {.readers = &node->log_readers, .container = query->container};
+    const json_t *found = NULL;
     obj_each(about, list)
         if (text_eq(obj_str(about, "pod"), pod) &&
             (query->container ? text_eq(obj_str(about, "container"), query->container)
                               : obj_bool(about, "default", false)))
-            source.path = obj_str(about, "path");
-    if (!source.path)
+            found = about;
+    if (obj_bool(found, "newer", false)) {
+        err_set(err, ERR_UNSUPPORTED, "the log of pod %s has a newer format; run a newer knap",
+                pod);
+        return NULL;
+    }
+    if (!(source.path = obj_str(found, "path")))
         return NULL;
     err_fini(err);
     return log_reader_open(cluster_loop(node->cluster), &source, query, on_more, arg, err);

@@ -81,6 +81,11 @@ struct database *database_open(const char *path, struct err *err)
     return NULL;
 }
 
+bool database_check_format(const char *path, struct err *err)
+{
+    return sql_check_format(path, &format, err);
+}
+
 void database_close(struct database *database)
 {
     if (!database)

@@ -19,6 +19,9 @@ struct database_row {
 struct database *database_open(const char *path, struct err *err);
 void database_close(struct database *database);
 
+/* As sql_check_format. */
+bool database_check_format(const char *path, struct err *err);
+
 /* Visits every row, and yields the version limit of the last commit. Rows are borrowed. */
 bool database_load(struct database *database, void (*visit)(void *, const struct database_row *),
                    void *arg, uint64_t *version_limit, struct err *err);

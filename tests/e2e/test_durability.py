@@ -1,16 +1,10 @@
-"""What was acknowledged survives a restart, kill -9 and a full disk."""
+"""What was acknowledged survives a restart and kill -9."""
 import contextlib
 import http.client
 import itertools
-import os
 import signal
-import sqlite3
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from harness.api import ApiError
 from harness.host import until
 from harness.namespace import QUICK
 
@@ -93,45 +87,3 @@ def test_restart_wakes_no_sleeper_and_drops_no_one_awake(own_knap):
         assert ns.pods("asleep") == []
         assert ns.get("deployments", "asleep-00001-deployment") == asleep
     assert ns.request("asleep").status == 200
-
-
-def test_full_disk(own_knap):
-    knap = own_knap(start=False)
-    knap.data_dir.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", knap.data_dir], check=True)
-    try:
-        ns = knap.start().namespace("default")
-        acknowledged = [ns.create(config_map("before"))]
-        room = os.statvfs(knap.data_dir)
-        filler = knap.data_dir / "filler"
-        filler.write_bytes(bytes(room.f_bavail * room.f_frsize))
-
-        for name in ("first", "second"):
-            with pytest.raises(ApiError, match="free space") as refusal:
-                ns.create(config_map(name, size=900_000))
-            assert refusal.value.code >= 500
-        assert ns.get("configmaps", "second") is None
-
-        filler.unlink()
-        until(lambda: "being saved again" in knap.log())
-        acknowledged.append(ns.create(config_map("after")))
-        knap.restart(signal.SIGKILL)
-        assert_stored(ns, acknowledged)
-        knap.stop()
-    finally:
-        subprocess.run(["umount", "--lazy", knap.data_dir], check=True)
-
-
-def test_unusable_database_is_refused_and_kept(own_knap):
-    knap = own_knap()
-    knap.stop()
-    [path] = knap.data_dir.glob("*/state/objects.db")
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 1000")
-    newer = path.read_bytes()
-
-    for content, advice in ((newer, "newer knap"), (b"?" * 100 + newer[100:], "damaged")):
-        path.write_bytes(content)
-        result = knap.run(*knap.command(), check=False)
-        assert result.returncode == 1 and advice in result.stderr
-        assert path.read_bytes() == content

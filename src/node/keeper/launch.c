@@ -16,6 +16,7 @@
 #include "node/keeper/crun.h"
 #include "node/keeper/identity.h"
 #include "node/keeper/oci.h"
+#include "node/keeper/space.h"
 #include "node/keeper/syscalls.h"
 #include "node/keeper/volume.h"
 
@@ -83,8 +84,12 @@ static bool add_lower_layers(struct buf *options, const struct kept_container *c
  * "volatile", neither the container nor its end syncs files that are about to be thrown away. */
 static bool mount_root(const struct kept_container *container, const char *target, struct err *err)
 {
-    scoped(fd_drop) int upper = make_and_open(container->scratch_dir, "upper", err);
-    scoped(fd_drop) int work = make_and_open(container->scratch_dir, "work", err);
+    scoped(free_drop) char *scratch =
+        space_for_root(container->scratch_dir, container->bundle, err);
+    if (!scratch)
+        return false;
+    scoped(fd_drop) int upper = make_and_open(scratch, "upper", err);
+    scoped(fd_drop) int work = make_and_open(scratch, "work", err);
     scoped(buf_fini) struct buf options = {0};
     buf_printf(&options, "volatile,index=off,upperdir=%d,workdir=%d,lowerdir=", upper, work);
     if (upper < 0 || work < 0 || !add_lower_layers(&options, container, err) ||

@@ -12,6 +12,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "node/keeper/format.h"
+#include "node/keeper/space.h"
 
 enum {
     /* For want of a user named knap. No distribution hands out IDs between 60578 and 61183. */
@@ -184,6 +186,8 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
     scoped(free_drop) char *absolute = realpath(data_dir, NULL);
     if (!absolute)
         return err_errno(err, "cannot find the data folder %s", data_dir);
+    if (!folder_check_format(absolute, err))
+        return false;
     layout_name(layout, absolute);
     choose_server_user(layout);
 
@@ -200,7 +204,8 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
     if (!lock(layout, keeper, err) || !set_access(keeper, 0, layout->server_gid, 0710, err))
         return false;
     unlink(layout->kubeconfig); /* its presence says that knap is ready */
-    return make_server_part(layout, err);
+    space_balance_reserve(keeper);
+    return folder_upgrade(layout->data_dir, err) && make_server_part(layout, err);
 }
 
 void layout_close(struct layout *layout)

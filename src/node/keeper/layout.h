@@ -4,6 +4,7 @@
  *     server/              the server's: state/ and images/. The keeper never looks inside
  *     keeper/              root's, and the keeper's working folder
  *       keeper.sock        where a server finds a keeper that has outlived the last one
+ *       format, reserve    format.h and space.h
  *       layers/HEX/fs      unpacked layers; the server can see which exist
  *       claims/NAME        PersistentVolumeClaims
  *       logs/POD/NAME/     the server can read these

@@ -28,6 +28,7 @@ struct logfile {
     char *path;
     int fd;
     off_t size;
+    size_t lost; /* bytes of records that the disk has refused since the last that it took */
 };
 
 char *logfile_path(const char *pod_uid, const char *container, uint32_t run)
@@ -37,9 +38,33 @@ char *logfile_path(const char *pod_uid, const char *container, uint32_t run)
 
 static void reopen(struct logfile *log)
 {
+    scoped(err_fini) struct err ignored = {0};
+    scoped(free_drop) char *dir = xmemdup(log->path, strrchr(log->path, '/') - log->path);
+    dir_make(AT_FDCWD, dir, 0750, &ignored);
     fd_drop(&log->fd);
     log->fd = open(log->path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0640);
     log->size = 0;
+}
+
+/* Leaves no half record on a full disk. */
+static bool put(struct logfile *log, struct slice records)
+{
+    if (fd_write_all(log->fd, records)) {
+        log->size += records.len;
+        return true;
+    }
+    if (ftruncate(log->fd, log->size) < 0)
+        fd_drop(&log->fd);
+    return false;
+}
+
+static bool admit_loss(struct logfile *log, struct slice records)
+{
+    struct slice time = slice_cut(&records, ' ');
+    scoped(buf_fini) struct buf note = {0};
+    buf_printf(&note, "%.*s stderr F knap: the disk refused %zu bytes of this log\n", (int)time.len,
+               time.data, log->lost);
+    return put(log, buf_slice(&note));
 }
 
 static void append(struct logfile *log, struct slice records)
@@ -53,10 +78,10 @@ static void append(struct logfile *log, struct slice records)
     }
     if (log->fd < 0)
         reopen(log);
-    if (fd_write_all(log->fd, records))
-        log->size += records.len;
-    else if (ftruncate(log->fd, log->size) < 0) /* leave no half record on a full disk */
-        fd_drop(&log->fd);
+    if (log->lost && admit_loss(log, records))
+        log->lost = 0;
+    if (log->lost || !put(log, records))
+        log->lost += records.len;
 }
 
 /* The record holds what was unfinished, and then `rest`. */
@@ -141,10 +166,7 @@ struct logfile *logfile_new(uv_loop_t *loop, int output[LOGFILE_STREAMS], struct
 
 void logfile_begin(struct logfile *log, const char *pod_uid, const char *container, uint32_t run)
 {
-    scoped(err_fini) struct err ignored = {0};
     log->path = logfile_path(pod_uid, container, run);
-    scoped(free_drop) char *dir = xmemdup(log->path, strrchr(log->path, '/') - log->path);
-    dir_make(AT_FDCWD, dir, 0750, &ignored);
     reopen(log);
     if (run >= 2) {
         scoped(free_drop) char *stale = logfile_path(pod_uid, container, run - 2);

@@ -15,7 +15,8 @@
 #define FOLDER "%s/logs"
 
 enum {
-    ABOUT_MAX = 16 << 10
+    ABOUT_MAX = 16 << 10,
+    FORMAT_VERSION = 1,
 };
 
 struct listing {
@@ -70,7 +71,9 @@ void log_archive_add(struct log_archive *archive, const json_t *about, struct sl
                      int64_t now_ns)
 {
     scoped(buf_fini) struct buf text = {0};
-    obj_write(&text, about);
+    json_auto_t *head = json_deep_copy(about);
+    obj_set(head, "format", json_integer(FORMAT_VERSION));
+    obj_write(&text, head);
     buf_add_char(&text, '\n');
     buf_add_slice(&text, records);
 
@@ -102,6 +105,9 @@ static json_t *read_about(const char *path)
     json_auto_t *about = obj_parse(slice_cut(&rest, '\n'), &err);
     if (!json_is_object(about))
         return NULL;
+    if (obj_int(about, "format", 1) > FORMAT_VERSION)
+        obj_set(about, "newer", json_true());
+    obj_set(about, "format", NULL);
     json_object_set_new(about, "path", json_string_nocheck(path));
     return take(about);
 }

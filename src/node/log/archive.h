@@ -27,5 +27,6 @@ struct log_archive {
 void log_archive_add(struct log_archive *archive, const json_t *about, struct slice records,
                      int64_t now_ns);
 
-/* The `about` of each file that the namespace has had since then, oldest first, with its `path`. */
+/* The `about` of each file that the namespace has had since then, oldest first, with its `path`.
+ * It has `newer` if this knap cannot read its records. */
 json_t *log_archive_list(const char *state_dir, const char *ns, int64_t since_ns);
