@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/socket_feed.h"
 #include "base/text.h"
 
 enum {
@@ -102,7 +103,7 @@ int address_listen(union address *address, struct err *err)
 
 int address_connect(const union address *address, int type)
 {
-    scoped(fd_drop) int fd = socket(address->any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    scoped(fd_drop) int fd = socket_feed_open(address, type);
     if (fd < 0 || (connect(fd, &address->any, address_size(address)) != 0 && errno != EINPROGRESS))
         return -1;
     return take_fd(fd);

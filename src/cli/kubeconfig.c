@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -76,6 +78,19 @@ static bool add_listed_files(json_t *files, const char *list, struct err *err)
                    list);
 }
 
+const char *kubeconfig_default_data_dir(void)
+{
+    static char own[PATH_MAX];
+    const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
+    if (geteuid() == 0 || getenv("KUBERNETES_SERVICE_HOST"))
+        return SYSTEM_DATA_DIR;
+    if (text_has_prefix(data, "/"))
+        snprintf(own, sizeof own, "%s/knap", data);
+    else
+        snprintf(own, sizeof own, "%s/.local/share/knap", home ?: "");
+    return own;
+}
+
 static bool add_files(json_t *files, const char *path, struct err *err)
 {
     if (!text_empty(path))
@@ -83,7 +98,12 @@ static bool add_files(json_t *files, const char *path, struct err *err)
     if (!text_empty(getenv("KUBECONFIG")))
         return add_listed_files(files, getenv("KUBECONFIG"), err);
     scoped(free_drop) char *own = xasprintf("%s/.kube/config", getenv("HOME") ?: "");
-    if (add_file(files, access(own, F_OK) == 0 ? own : KUBECONFIG_OF_SERVE, err))
+    scoped(free_drop) char *served = xasprintf("%s/kubeconfig", kubeconfig_default_data_dir());
+    if (add_file(files,
+                 access(own, F_OK) == 0      ? own
+                 : access(served, F_OK) == 0 ? served
+                                             : KUBECONFIG_OF_SERVE,
+                 err))
         return true;
     if (err->code == ERR_NOT_FOUND)
         err_set(err, ERR_NOT_FOUND,

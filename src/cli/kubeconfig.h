@@ -5,7 +5,11 @@
 #include "base/err.h"
 
 /* Where `knap serve` writes its kubeconfig unless it is given another data folder. */
-#define KUBECONFIG_OF_SERVE "/var/lib/knap/kubeconfig"
+#define SYSTEM_DATA_DIR "/var/lib/knap"
+#define KUBECONFIG_OF_SERVE SYSTEM_DATA_DIR "/kubeconfig"
+
+/* That of `knap serve`: the system's for root and in a pod, else the user's own. Static. */
+const char *kubeconfig_default_data_dir(void);
 
 /* Start from {0}. What is not set is NULL or empty. */
 struct kubeconfig {
@@ -18,7 +22,8 @@ struct kubeconfig {
 };
 
 /* Reads the file `path` if that is given; else the files that $KUBECONFIG lists, of which the first
- * to define something wins; else ~/.kube/config if there is one; else KUBECONFIG_OF_SERVE. A NULL
+ * to define something wins; else ~/.kube/config if there is one; else that in the default data
+ * folder if there is one; else KUBECONFIG_OF_SERVE. A NULL
  * `context_name` is the current one. */
 bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context_name,
                      struct err *err);

@@ -14,6 +14,7 @@
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
+#include "cli/kubeconfig.h"
 #include "cli/kubernetes.h"
 #include "cli/kubernetes/login.h"
 #include "cli/standalone.h"
@@ -38,7 +39,8 @@ static const char LISTEN[] = "127.0.0.1:8080", LISTEN_INTERNAL[] = "127.0.0.1:80
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct serve_flags {
-    const char *data_dir, *pod_cidr, *listen, *listen_internal, *api, *log_level, *log_format;
+    const char *data_dir, *pod_cidr, *cgroup, *listen, *listen_internal, *api, *log_level,
+        *log_format;
     const char *listen_tls, *metrics, *webhook, *peers, *health; /* NULL: not given */
     bool kubernetes, serving_only, eventing_only;
     struct flag_list cdi_dirs;
@@ -74,6 +76,7 @@ static bool check_mode(const struct serve_flags *f, struct err *err)
         {"peers", f->peers, true},
         {"health", f->health, true},
         {"pod-cidr", f->pod_cidr, false},
+        {"cgroup", f->cgroup, false},
         {"cdi-dir", f->cdi_dirs.count, false},
     };
     for (size_t i = 0; i < countof(rows); i++)
@@ -87,7 +90,7 @@ static bool check_mode(const struct serve_flags *f, struct err *err)
 static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err *err)
 {
     *f = (struct serve_flags){
-        .data_dir = "/var/lib/knap",
+        .data_dir = kubeconfig_default_data_dir(),
         .listen = LISTEN,
         .listen_internal = LISTEN_INTERNAL,
         .api = LISTEN_API,
@@ -112,6 +115,9 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
          .number = &f->workers},
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
          .text = &f->pod_cidr},
+        {"cgroup", 0, "PATH",
+         "A delegated v2 cgroup for the pods, such as /system.slice/knap-pods.service",
+         .text = &f->cgroup},
         {"kubernetes", 0, NULL, "Be a replica on the cluster of this pod, or of $KUBECONFIG",
          .on = &f->kubernetes},
         {"serving-only", 0, NULL, "With --kubernetes: without Eventing", .on = &f->serving_only},
@@ -128,7 +134,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
     const struct usage usage = {
         "serve [FLAGS]",
         "Runs the API, the gateway and the pods on this machine, and writes DIR/kubeconfig once "
-        "it\nis ready. Needs root. Ctrl-C drains and cleans up; a second one does not wait.",
+        "it\nis ready. Ctrl-C drains and cleans up; a second one does not wait.",
         flags, countof(flags)};
     if (!flags_parse(&usage, &argc, argv, err))
         return false;
@@ -414,6 +420,7 @@ static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
     return keeper_start(
         &(struct keeper_options){
             .data_dir = f->data_dir,
+            .cgroup = f->cgroup,
             .pod_cidr = f->pod_cidr,
             .listen = open_listeners,
             .arg = f,

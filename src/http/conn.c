@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/socket_feed.h"
 #include "http/tls_session.h"
 
 static void on_poll(uv_poll_t *poll, int status, int events);
@@ -396,7 +397,7 @@ struct conn *conn_connect(struct http_loop *loop, const union address *peer,
     struct conn *conn = conn_new(loop, peer);
     conn->client = conn->duplex = true;
     conn->tls = tls ? tls_session_connect(tls, loop, server_name, alpn) : NULL;
-    int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_feed_open(peer, SOCK_STREAM);
     if (fd < 0) {
         conn->write_errno = errno;
     } else if (connect(fd, &peer->any, address_size(peer)) != 0 && errno != EINPROGRESS) {

@@ -11,6 +11,7 @@
 #include "base/dynlib.h"
 #include "base/fd_watch.h"
 #include "base/list.h"
+#include "base/socket_feed.h"
 #include "base/text.h"
 
 enum {
@@ -24,7 +25,7 @@ enum {
 /* clang-format off */
 #define ARES_FUNCTIONS(X) \
     X(destroy) X(freeaddrinfo) X(getaddrinfo) X(init_options) X(library_init) X(process_fd) \
-    X(set_servers_ports_csv) X(strerror) X(timeout)
+    X(set_servers_ports_csv) X(set_socket_configure_callback) X(strerror) X(timeout)
 /* clang-format on */
 #define SLOT(name) __typeof__(ares_##name) *(name);
 #define SYMBOL(name) {"ares_" #name, &ares.name},
@@ -185,6 +186,12 @@ static void on_answer(void *arg, int status, int timeouts, struct ares_addrinfo 
                 ares.strerror(status));
 }
 
+static int on_new_socket(ares_socket_t fd, int type, void *arg)
+{
+    (void)type, (void)arg;
+    return socket_feed_replace(fd) ? ARES_SUCCESS : -1;
+}
+
 static bool ask(struct lookup *lookup, struct err *err)
 {
     pthread_mutex_lock(&cluster.lock);
@@ -192,7 +199,9 @@ static bool ask(struct lookup *lookup, struct err *err)
     pthread_mutex_unlock(&cluster.lock);
 
     char *domains[] = {dns.services, dns.services + strlen("svc.")};
+    bool fed = *dns.services && socket_feed_covers(&dns.server); /* which means TCP */
     struct ares_options options = {
+        .flags = ARES_FLAG_USEVC,
         .timeout = TRY_TIMEOUT_MS,
         .tries = TRIES,
         .sock_state_cb = on_socket_state,
@@ -202,12 +211,15 @@ static bool ask(struct lookup *lookup, struct err *err)
         .ndots = CLUSTER_NDOTS,
     };
     int given = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB |
-                (*dns.services ? ARES_OPT_DOMAINS | ARES_OPT_NDOTS : 0);
+                (*dns.services ? ARES_OPT_DOMAINS | ARES_OPT_NDOTS : 0) |
+                (fed ? ARES_OPT_FLAGS : 0);
     int status = ares.init_options(&lookup->channel, &options, given);
     if (status == ARES_SUCCESS && *dns.services)
         status = ares.set_servers_ports_csv(lookup->channel, address_format(&dns.server).text);
     if (status != ARES_SUCCESS)
         return err_set(err, ERR_SYSTEM, "%s", ares.strerror(status));
+    if (fed)
+        ares.set_socket_configure_callback(lookup->channel, on_new_socket, NULL);
 
     struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT, .ai_socktype = SOCK_STREAM};
     ares.getaddrinfo(lookup->channel, lookup->host, NULL, &hints, on_answer, lookup);

@@ -97,7 +97,9 @@ static bool settle(const struct unpack *u, int fd, struct err *err)
 
 static bool set_opaque(int folder, struct err *err)
 {
+    /* A user namespace may set only the second, which overlayfs reads with "userxattr". */
     return fsetxattr(folder, "trusted.overlay.opaque", "y", 1, 0) == 0 ||
+           (errno == EPERM && fsetxattr(folder, "user.overlay.opaque", "y", 1, 0) == 0) ||
            err_errno(err, "cannot mark a folder as opaque (the data folder needs a file system "
                           "with extended attributes, such as ext4, XFS or Btrfs)");
 }
@@ -229,10 +231,14 @@ static bool set_metadata(int folder, const char *name, struct archive_entry *ent
     if (uid < 0 || gid < 0 || uid >= UINT32_MAX || gid >= UINT32_MAX)
         return err_set(err, ERR_INVALID, "the owner %" PRId64 ":%" PRId64 " is out of range", uid,
                        gid);
-    if (fchownat(folder, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
-        return err_errno(err, "cannot set its owner to %" PRId64 ":%" PRId64, uid, gid);
-    if (libarchive.entry_filetype(entry) != AE_IFLNK &&
-        fchmodat(folder, name, libarchive.entry_perm(entry), 0) < 0)
+    mode_t mode = libarchive.entry_perm(entry);
+    if (fchownat(folder, name, (uid_t)uid, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno != EINVAL)
+            return err_errno(err, "cannot set its owner to %" PRId64 ":%" PRId64, uid, gid);
+        /* This user namespace has no such ID. The entry stays root's, and must not grant that. */
+        mode &= ~(mode_t)(S_ISUID | S_ISGID);
+    }
+    if (libarchive.entry_filetype(entry) != AE_IFLNK && fchmodat(folder, name, mode, 0) < 0)
         return err_errno(err, "cannot set its mode");
     struct timespec mtime = {libarchive.entry_mtime(entry), libarchive.entry_mtime_nsec(entry)};
     struct timespec times[] = {mtime, mtime};

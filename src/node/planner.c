@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "node/control.h"
+#include "node/keeper/keeper.h"
 #include "node/spec/plan.h"
 #include "node/spec/support.h"
 
@@ -262,7 +263,7 @@ static json_t *judge(struct planner *planner, const json_t *owner, bool bare)
     const json_t *spec = plan_spec(planner->own);
     scoped(err_fini) struct err err = {0};
     json_auto_t *warnings = json_array();
-    bool ok = support_check(spec, warnings, &err);
+    bool ok = support_check(spec, keeper_info(planner->node->keeper)->lacks, warnings, &err);
     ok = add_service_account(planner, spec, &err) && ok;
     /* Once for each object: a status marks one that has been seen. */
     bool seen = obj_get(owner, "status.conditions") &&

@@ -239,7 +239,6 @@ def refusal(knap, *prefix):
 def test_refusals_say_what_to_do(own_knap):
     knap = own_knap(start=False)
     assert "apt install crun" in refusal(knap, "env", "PATH=/nonexistent")
-    assert "with sudo" in refusal(knap, "unshare", "--user")
     assert "all of root's capabilities" in refusal(knap, "setpriv", "--bounding-set=-sys_admin")
     knap.flags = ("--pod-cidr", "10.0.0.1/8")
     assert "is not an IPv4 subnet" in refusal(knap)

@@ -1,10 +1,13 @@
 #include "eventing/kafka/librdkafka.h"
 
+#include <errno.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 
 #include "base/alloc.h"
 #include "base/dynlib.h"
 #include "base/log.h"
+#include "base/socket_feed.h"
 #include "base/text.h"
 #include "http/resolver.h"
 
@@ -86,6 +89,23 @@ static int resolve(const char *host, const char *service, const struct addrinfo 
     return 0;
 }
 
+/* Returns 0 or an errno. */
+static int connect_socket(int fd, const struct sockaddr *peer, int size, const char *id,
+                          void *opaque)
+{
+    (void)id, (void)opaque;
+    const int on = 1;
+    union address address = {0};
+    memcpy(&address, peer, MIN((size_t)size, sizeof address));
+    if (socket_feed_covers(&address)) {
+        if (!socket_feed_replace(fd))
+            return errno;
+        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    }
+    return connect(fd, peer, size) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
+
 /* What matters also comes as an event, and ends in a condition. */
 static void on_log(const rd_kafka_t *rk, int level, const char *facility, const char *text)
 {
@@ -97,6 +117,7 @@ rd_kafka_conf_t *rdkafka_conf_new(void)
 {
     rd_kafka_conf_t *conf = rdkafka.conf_new();
     rdkafka.conf_set_log_cb(conf, on_log);
+    rdkafka.conf_set_connect_cb(conf, connect_socket);
     rdkafka.conf_set_resolve_cb(conf, resolve);
     return conf;
 }

@@ -12,6 +12,7 @@
     X(DeleteGroup_destroy) X(DeleteGroup_new) X(DeleteGroups) X(DeleteGroups_result_groups) \
     X(NewTopic_destroy) X(NewTopic_new) X(assign) X(commit) X(committed) X(conf_destroy) \
     X(conf_new) X(conf_set) X(conf_set_events) X(conf_set_log_cb) X(conf_set_resolve_cb) \
+    X(conf_set_connect_cb) \
     X(consume_queue) X(consumer_close_queue) X(consumer_closed) X(destroy_flags) X(err2str) \
     X(error_code) X(error_destroy) X(event_CreateTopics_result) X(event_DeleteGroups_result) \
     X(event_destroy) X(event_error) X(event_error_is_fatal) X(event_error_string) \

@@ -114,8 +114,9 @@ static bool choose_subnet(struct bridge *bridge, const struct buf *routes, struc
                    "with --pod-cidr");
 }
 
-static bool settle_subnet(struct bridge *bridge, int netlink, const char *cidr, struct err *err)
+bool bridge_choose_subnet(struct bridge *bridge, const char *cidr, struct err *err)
 {
+    scoped(fd_drop) int netlink = netlink_open(NETLINK_ROUTE);
     scoped(buf_fini) struct buf routes = {0};
     if (!netlink_each_route(netlink, collect_route, &routes))
         return err_errno(err, "cannot list this machine's routes");
@@ -183,7 +184,7 @@ void bridge_init(struct bridge *bridge, uint32_t instance)
 bool bridge_make(struct bridge *bridge, const char *cidr, struct err *err)
 {
     scoped(fd_drop) int netlink = netlink_open(NETLINK_ROUTE);
-    if (!settle_subnet(bridge, netlink, cidr, err))
+    if ((cidr || !bridge->subnet.prefix) && !bridge_choose_subnet(bridge, cidr, err))
         return false;
     int half = bridge->subnet.prefix + 1;
     bridge->pods = (struct subnet){bridge->subnet.network, half};

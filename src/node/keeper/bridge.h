@@ -40,7 +40,10 @@ struct bridge {
 /* Names it, and changes nothing. */
 void bridge_init(struct bridge *bridge, uint32_t instance);
 
-/* `cidr` is NULL for a subnet that no route of this machine overlaps. Turns IP forwarding on. */
+/* `cidr` is NULL for a subnet that no route of the current network namespace overlaps. */
+bool bridge_choose_subnet(struct bridge *bridge, const char *cidr, struct err *err);
+
+/* Chooses the subnet unless that is done, and turns IP forwarding on. */
 bool bridge_make(struct bridge *bridge, const char *cidr, struct err *err);
 
 /* Closes the sockets and deletes all the instance's links, also those of an earlier run. */

@@ -3,7 +3,8 @@
  * on v1 a thread that moves itself, and on v2 a child that is born there.
  *
  * On v1 the tree lies below the cgroup that knap was started in, whose limits thus apply. On v2 a
- * cgroup with processes cannot have limited children, so it lies at the top. */
+ * cgroup with processes cannot have limited children, so it lies at the top, or in a cgroup that is
+ * delegated to knap. Without root and without such a one, there is no tree. */
 #include "node/keeper/cgroup.h"
 
 #include <dirent.h>
@@ -22,9 +23,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "node/keeper/delegation.h"
 #include "node/keeper/devices.h"
 
-#define MOUNT "/sys/fs/cgroup"
+#define MOUNT CGROUP_MOUNT
 
 enum {
     CPU_PERIOD_US = 100000,
@@ -38,14 +40,23 @@ static const char *const controller_names[CGROUP_CONTROLLERS] = {
     [CGROUP_PIDS] = "pids", [CGROUP_DEVICES] = "devices",
 };
 
+static bool has(const struct cgroup_tree *tree, enum keeper_lack what)
+{
+    return !(tree->lacks & what);
+}
+
 static int hierarchy_count(const struct cgroup_tree *tree)
 {
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return 0;
     return tree->unified ? 1 : CGROUP_CONTROLLERS;
 }
 
 /* Those that may have to be removed. Go down from this, so that frozen processes are met first. */
 static int root_count(const struct cgroup_tree *tree)
 {
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return 0;
     return tree->unified ? 1 : CGROUP_ROOTS - !tree->roots[CGROUP_FREEZER];
 }
 
@@ -66,6 +77,8 @@ printf_like(5, 6) static bool put(const char *root, const char *cgroup, const ch
 static bool get(const char *root, const char *cgroup, const char *file, const char *key,
                 int64_t *value)
 {
+    if (!root)
+        return false;
     scoped(free_drop) char *path = xasprintf("%s/%s/%s", root, cgroup, file);
     scoped(buf_fini) struct buf text = {0};
     scoped(err_fini) struct err err = {0};
@@ -113,17 +126,32 @@ static bool is_mounted(const char *path, long type)
     return statfs(path, &fs) == 0 && fs.f_type == type;
 }
 
-bool cgroup_tree_find(struct cgroup_tree *tree, uint32_t instance, struct err *err)
+bool cgroup_tree_find(struct cgroup_tree *tree, uint32_t instance, const char *parent,
+                      struct err *err)
 {
-    *tree = (struct cgroup_tree){.unified = is_mounted(MOUNT, CGROUP2_SUPER_MAGIC)};
+    *tree = (struct cgroup_tree){.unified = is_mounted(MOUNT, CGROUP2_SUPER_MAGIC),
+                                 .rootless = geteuid() != 0};
     snprintf(tree->name, sizeof tree->name, "knap-%08x", instance);
+    scoped(free_drop) char *home = NULL;
+    if (tree->unified && parent && !(home = delegation_named(parent, err)))
+        return false;
+    if (tree->unified && !parent && tree->rootless)
+        home = delegation_own();
+    tree->delegated = home;
+    if (home) {
+        tree->lacks = delegation_lacks(home);
+    } else if (tree->rootless) {
+        tree->lacks =
+            KEEPER_LACKS_CGROUPS | KEEPER_LACKS_CPU | KEEPER_LACKS_MEMORY | KEEPER_LACKS_PIDS;
+        return true;
+    }
     scoped(buf_fini) struct buf table = {0};
     if (!file_read(AT_FDCWD, "/proc/self/cgroup", MAX_FILE_BYTES, &table, err))
         return false;
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
         scoped(free_drop) char *mount = xasprintf(MOUNT "/%s", controller_names[i]);
         if (tree->unified)
-            tree->roots[i] = xasprintf(MOUNT "/%s", tree->name);
+            tree->roots[i] = xasprintf("%s/%s", home ?: MOUNT, tree->name);
         else if (is_mounted(mount, CGROUP_SUPER_MAGIC))
             tree->roots[i] = find_v1_root(buf_slice(&table), controller_names[i], tree->name);
         else
@@ -155,9 +183,12 @@ static bool make(const struct cgroup_tree *tree, const char *cgroup, struct err 
     return true;
 }
 
-static bool delegate(const char *root, const char *cgroup, struct err *err)
+static bool delegate(const struct cgroup_tree *tree, const char *cgroup, struct err *err)
 {
-    return put(root, cgroup, "cgroup.subtree_control", err, "+cpu +memory +pids");
+    return put(tree->roots[0], cgroup, "cgroup.subtree_control", err, "%s %s %s",
+               has(tree, KEEPER_LACKS_CPU) ? "+cpu" : "",
+               has(tree, KEEPER_LACKS_MEMORY) ? "+memory" : "",
+               has(tree, KEEPER_LACKS_PIDS) ? "+pids" : "");
 }
 
 /* Kubernetes' conversions: 1024 shares to a core, mapped linearly onto v2's weights. */
@@ -165,6 +196,8 @@ static bool weigh_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_
                       struct err *err)
 {
     const char *root = tree->roots[CGROUP_CPU];
+    if (!has(tree, KEEPER_LACKS_CPU))
+        return true;
     shares = MIN(MAX(shares, 2), 262144);
     if (tree->unified)
         return put(root, cgroup, "cpu.weight", err, "%" PRId64, 1 + (shares - 2) * 9999 / 262142);
@@ -178,15 +211,20 @@ bool cgroup_tree_make(const struct cgroup_tree *tree, const char *record, struct
         buf_printf(&places, "%s\n", tree->roots[i]);
     if (!file_write(AT_FDCWD, record, buf_slice(&places), 0600, err) || !make(tree, "", err))
         return false;
-    if (tree->unified && (!delegate(MOUNT, ".", err) || !delegate(tree->roots[0], ".", err)))
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return true;
+    scoped(free_drop) char *above = xasprintf("%s/..", tree->roots[0]);
+    if (tree->delegated && !delegation_vacate(above, err))
+        return false;
+    if (tree->unified && (!delegate(tree, "..", err) || !delegate(tree, ".", err)))
         return err_set(err, err->code,
-                       "%s: the top cgroup must offer the cpu, memory and pids controllers, and "
+                       "%s: the cgroup above must offer the cpu, memory and pids controllers, and "
                        "inside a container it must hold no process",
                        err->message);
     /* As under the kubelet, the pods together weigh as much as one process on every core. */
     return weigh_cpu(tree, ".", sysconf(_SC_NPROCESSORS_ONLN) * 1024, err) &&
-           (tree->unified ? devices_restrict_v2 : devices_restrict_v1)(tree->roots[CGROUP_DEVICES],
-                                                                       SLICE(""), err);
+           (tree->rootless || (tree->unified ? devices_restrict_v2 : devices_restrict_v1)(
+                                  tree->roots[CGROUP_DEVICES], SLICE(""), err));
 }
 
 /* Removal */
@@ -277,13 +315,16 @@ bool cgroup_limit_cpu(const struct cgroup_tree *tree, const char *cgroup, int64_
 {
     int64_t quota_us = MAX(milli * CPU_PERIOD_US / 1000, 1000); /* the kernel's least */
     const char *file = tree->unified ? "cpu.max" : "cpu.cfs_quota_us";
-    return !milli || put(tree->roots[CGROUP_CPU], cgroup, file, err, "%" PRId64, quota_us);
+    return !milli || !has(tree, KEEPER_LACKS_CPU) ||
+           put(tree->roots[CGROUP_CPU], cgroup, file, err, "%" PRId64, quota_us);
 }
 
 static bool limit_memory(const struct cgroup_tree *tree, const char *cgroup, int64_t bytes,
                          struct err *err)
 {
     const char *root = tree->roots[CGROUP_MEMORY];
+    if (!has(tree, KEEPER_LACKS_MEMORY))
+        return true;
     if (tree->unified && !put(root, cgroup, "memory.oom.group", err, "1"))
         return false;
     if (!bytes)
@@ -308,20 +349,24 @@ bool cgroup_make(const struct cgroup_tree *tree, const char *cgroup,
                  const struct keeper_container_spec *spec, int64_t pod_request_milli,
                  struct err *err)
 {
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return true;
     scoped(free_drop) char *pod = pod_of(cgroup);
-    return make(tree, pod, err) && (!tree->unified || delegate(tree->roots[0], pod, err)) &&
+    return make(tree, pod, err) && (!tree->unified || delegate(tree, pod, err)) &&
            weigh_cpu(tree, pod, pod_request_milli * 1024 / 1000, err) && make(tree, cgroup, err) &&
            weigh_cpu(tree, cgroup, spec->cpu_request_milli * 1024 / 1000, err) &&
            cgroup_limit_cpu(tree, cgroup, spec->cpu_limit_milli, err) &&
            limit_memory(tree, cgroup, spec->memory_limit_bytes, err) &&
-           put(tree->roots[CGROUP_PIDS], cgroup, "pids.max", err, "%" PRId64,
-               spec->pids_limit ?: DEFAULT_PIDS);
+           (!has(tree, KEEPER_LACKS_PIDS) || put(tree->roots[CGROUP_PIDS], cgroup, "pids.max", err,
+                                                 "%" PRId64, spec->pids_limit ?: DEFAULT_PIDS));
 }
 
 /* On v1 the processes are one level below the rules, where no capability lets them widen those. */
 bool cgroup_grant(const struct cgroup_tree *tree, const char *cgroup, struct slice rules,
                   struct err *err)
 {
+    if (tree->rootless)
+        return true;
     const char *root = tree->roots[tree->unified ? CGROUP_DEVICES : CGROUP_GRANTED];
     scoped(free_drop) char *path = xasprintf("%s/%s", root, cgroup);
     if (tree->unified)
@@ -354,6 +399,8 @@ static bool enter_freezer(const char *root, const char *cgroup, struct err *err)
 bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct cgroup_traits traits,
                   struct err *err)
 {
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return true;
     if (tree->unified)
         return continue_in_child(tree->roots[0], cgroup, err);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
@@ -370,6 +417,8 @@ bool cgroup_enter(const struct cgroup_tree *tree, const char *cgroup, struct cgr
 
 bool cgroup_freeze(const struct cgroup_tree *tree, const char *pod, bool frozen, struct err *err)
 {
+    if (!has(tree, KEEPER_LACKS_CGROUPS))
+        return err_set(err, ERR_UNSUPPORTED, "without root, freezing needs a delegated cgroup");
     if (tree->unified)
         return put(tree->roots[0], pod, "cgroup.freeze", err, "%d", frozen);
     if (!tree->roots[CGROUP_FREEZER])
@@ -381,6 +430,8 @@ bool cgroup_freeze(const struct cgroup_tree *tree, const char *pod, bool frozen,
 bool cgroup_reclaim(const struct cgroup_tree *tree, const char *pod, struct err *err)
 {
     const char *root = tree->roots[CGROUP_MEMORY];
+    if (!has(tree, KEEPER_LACKS_MEMORY))
+        return true;
     if (!tree->unified)
         return put(root, pod, "memory.force_empty", err, "1");
     int64_t bytes = 0;
@@ -393,7 +444,7 @@ bool cgroup_reclaim(const struct cgroup_tree *tree, const char *pod, struct err 
 void cgroup_allow_swap(const struct cgroup_tree *tree, const char *cgroup, bool allowed)
 {
     scoped(err_fini) struct err absent = {0};
-    if (tree->unified)
+    if (tree->unified && has(tree, KEEPER_LACKS_MEMORY))
         put(tree->roots[0], cgroup, "memory.swap.max", &absent, "%s", allowed ? "max" : "0");
 }
 

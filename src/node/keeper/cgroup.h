@@ -19,12 +19,16 @@ enum cgroup_controller {
 
 struct cgroup_tree {
     bool unified;
+    bool rootless, delegated;
+    uint32_t lacks; /* of enum keeper_lack. A limit that is lacking is passed over */
     char name[16];
-    char *roots[CGROUP_ROOTS]; /* absolute; all the same on v2. The last may be NULL */
+    /* Absolute; all the same on v2. The last may be NULL, and with KEEPER_LACKS_CGROUPS all are. */
+    char *roots[CGROUP_ROOTS];
 };
 
-/* Works out where the tree belongs, and changes nothing. */
-bool cgroup_tree_find(struct cgroup_tree *tree, uint32_t instance, struct err *err);
+/* Works out where the tree belongs, and changes nothing. `parent` is that of keeper_options. */
+bool cgroup_tree_find(struct cgroup_tree *tree, uint32_t instance, const char *parent,
+                      struct err *err);
 void cgroup_tree_fini(struct cgroup_tree *tree);
 
 /* Makes the tree, which allows only the standard devices. Its place is noted in the file `record`,

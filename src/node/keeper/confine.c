@@ -1,7 +1,9 @@
 /* The server gets a mount namespace in which everything is read-only but its own folder, and then
  * becomes a user who owns nothing else. If the way to the data folder leads through one that this
  * user may not enter, such as a home, a tmpfs covers it and the path is rebuilt on top. So paths
- * mean the same inside as outside, and nothing is hidden that the server could have reached. */
+ * mean the same inside as outside, and nothing is hidden that the server could have reached.
+ *
+ * Without root it stays the user who started it, and a user namespace lets it make those mounts. */
 #include "node/keeper/confine.h"
 
 #include <errno.h>
@@ -17,6 +19,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "node/keeper/idmap.h"
 
 /* The first folder on the way to `path`, itself included, that others may not enter, or NULL. */
 static char *first_closed_folder(const char *path)
@@ -73,12 +76,15 @@ static bool confine_files(const struct layout *layout, struct err *err)
     return true;
 }
 
-static bool drop_privileges(uid_t uid, gid_t gid, struct err *err)
+static bool drop_privileges(const struct layout *layout, struct err *err)
 {
+    uid_t uid = layout->server_uid;
+    gid_t gid = layout->server_gid;
     for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
         if (cap_drop_bound(capability) < 0)
             return err_errno(err, "cannot drop capability %d", capability);
-    if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+    if (!layout->rootless &&
+        (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
         return err_errno(err, "cannot become user %u", uid);
     cap_t none = cap_init();
     bool dropped = none && cap_set_proc(none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
@@ -118,10 +124,12 @@ static bool filter_system_calls(struct err *err)
 
 bool confine_server(const struct layout *layout, struct err *err)
 {
+    if (layout->rootless && (!idmap_unshare(0, err) ||
+                             !idmap_map_own(layout->server_uid, layout->server_gid, false, err)))
+        return false;
     mode_t mask = umask(022);
     bool confined = confine_files(layout, err);
     umask(mask);
-    return (confined && drop_privileges(layout->server_uid, layout->server_gid, err) &&
-            filter_system_calls(err)) ||
+    return (confined && drop_privileges(layout, err) && filter_system_calls(err)) ||
            err_wrap(err, "cannot confine the server");
 }

@@ -80,7 +80,8 @@ char *crun_install(struct err *err)
     if (!file_write(AT_FDCWD, CRUN, SLICE(""), 0700, err))
         return NULL;
     if (mount(path, CRUN, NULL, MS_BIND, NULL) < 0 ||
-        mount(NULL, CRUN, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY, NULL) < 0) {
+        mount_setattr(AT_FDCWD, CRUN, 0, &(struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY},
+                      sizeof(struct mount_attr)) < 0) {
         err_errno(err, "cannot bind %s", path);
         return NULL;
     }

@@ -90,6 +90,8 @@ static bool greet(struct keep *keep, const char *binary, struct wire *message, s
     for (int i = 0; i < KEEPER_LISTENERS; i++)
         if (keep->listeners[i] >= 0)
             add_copy(message, keep->listeners[i]);
+    if (keep->rootless.active)
+        add_copy(message, keep->rootless.feed);
     return true;
 }
 

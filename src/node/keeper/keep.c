@@ -257,8 +257,9 @@ static bool enter_own_mounts(const struct keep *keep, struct err *err)
                        "running containers needs all of root's capabilities: if knap itself runs "
                        "in a container, make that one privileged");
     /* crun refuses to start on a hybrid host while it can see the v2 half. */
-    if (!keep->cgroups->unified)
-        umount2("/sys/fs/cgroup/unified", MNT_DETACH);
+    static const char half[] = "/sys/fs/cgroup/unified";
+    if (!keep->cgroups->unified && umount2(half, MNT_DETACH) < 0 && keep->rootless.active)
+        mount("tmpfs", half, "tmpfs", MS_RDONLY, NULL); /* a user namespace may only cover it */
     return chdir(keep->layout->keeper_dir) == 0 ||
            err_errno(err, "cannot enter %s", keep->layout->keeper_dir);
 }
@@ -342,9 +343,13 @@ static bool prepare_host(struct keep *keep, const struct keep_start *start, stru
         .service_network = keep->bridge.services.network,
         .service_prefix = keep->bridge.services.prefix,
         .runtime = runtime,
+        .lacks = rootless_lacks(keep),
+        .fed = keep->rootless.active,
         .bridge = address_from_host_order(keep->bridge.ip),
     };
     wire_text(&obstacle, &info.warning);
+    scoped(free_drop) char *unenforced = rootless_describe(keep);
+    info.warning = info.warning ?: unenforced;
     wire_text(&inventory, &info.inventory);
     memcpy(info.listeners, keep->listeners, sizeof info.listeners);
     wire_info(&keep->greeting, &info, start->cgroups);
@@ -362,7 +367,9 @@ int keep_main(const struct keep_start *start)
 
     scoped(err_fini) struct err err = {0};
     scoped(wire_fini) struct wire message = {0};
-    bool entered = find_cdi_dirs(&keep, start->options, &err) && enter_own_mounts(&keep, &err);
+    bool entered = find_cdi_dirs(&keep, start->options, &err) &&
+                   rootless_enter(&keep, start->options->pod_cidr, &err) &&
+                   enter_own_mounts(&keep, &err);
     bool ready = entered && prepare_host(&keep, start, &err);
     wire_error(&message, ready ? &(struct err){0} : &err);
     wire_send(&message, start->control);
@@ -372,12 +379,15 @@ int keep_main(const struct keep_start *start)
     close_listeners(&keep);
     wire_fini(&keep.greeting);
     strings_fini(&keep.cdi_dirs);
-    if (!entered)
+    if (!entered) {
+        rootless_leave(&keep);
         return EXIT_FAILURE;
+    }
     const struct errand_spec firewall = {.work = remove_firewall, .arg = &keep.bridge};
     umount2("run", MNT_DETACH);
     ok = clean_host(&keep, &err) && ok;
     ok = errand_run(&firewall, &message, &err) && ok;
+    rootless_leave(&keep);
     if (!ok && ready)
         log_error("keeper", "%s", err.message);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -7,6 +7,7 @@
 #include "node/keeper/errand.h"
 #include "node/keeper/layout.h"
 #include "node/keeper/protocol.h"
+#include "node/keeper/rootless.h"
 #include "node/spec/strings.h"
 
 struct keep {
@@ -14,6 +15,7 @@ struct keep {
     const struct cgroup_tree *cgroups;
     struct strings cdi_dirs; /* absolute */
     struct bridge bridge;
+    struct rootless rootless;
     uv_loop_t loop;
     struct reaper reaper;
     const char *settings;

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/socket_feed.h"
 #include "base/text.h"
 #include "node/keeper/client.h"
 #include "node/keeper/confine.h"
@@ -20,7 +21,7 @@
 
 enum {
     HELLO_PATIENCE_S = 10,
-    GREETING_FDS = 5, /* besides the listeners */
+    GREETING_FDS = 5, /* besides the listeners and the feed */
 };
 
 static struct keeper *keeper_new(void)
@@ -87,7 +88,7 @@ static bool start_anew(struct keeper *keeper, const struct keeper_options *optio
     for (size_t i = 0; i < KEEPER_LISTENERS; i++)
         listeners[i] = -1;
     bool ok = (!options->listen || options->listen(options->arg, listeners, err)) &&
-              cgroup_tree_find(&keeper->cgroups, keeper->layout.instance, err) &&
+              cgroup_tree_find(&keeper->cgroups, keeper->layout.instance, options->cgroup, err) &&
               fork_keeper(keeper, options, settings, listeners, err);
     for (size_t i = 0; i < KEEPER_LISTENERS; i++)
         fd_drop(&listeners[i]);
@@ -133,7 +134,7 @@ static bool join(void *arg)
     }
     log_warn("serve", "the pods of the last run are stopped, since %s",
              hello.protocol == KEEPER_PROTOCOL
-                 ? "it had other addresses, another --pod-cidr or another --cdi-dir"
+                 ? "it had other addresses, or another --pod-cidr, --cgroup or --cdi-dir"
                  : "its keeper speaks another protocol than this knap");
     if (peer.pid > 0) /* else it is in another PID namespace, and ends when it has waited */
         kill(peer.pid, SIGTERM);
@@ -175,13 +176,15 @@ static bool attach(struct keeper *keeper, const char *binary, struct err *err)
     for (size_t i = 0; i < KEEPER_LISTENERS; i++)
         if (info->listeners[i] >= 0)
             info->listeners[i] = greeting->fds[count++];
-    if (greeting->fd_count != count)
+    if (greeting->fd_count != count + info->fed)
         return err_set(err, ERR_SYSTEM, "the keeper's sockets did not arrive: raise ulimit -n");
     keeper->socket = take_fd(greeting->fds[0]);
     info->gone_fd = take_fd(greeting->fds[1]);
     info->gateway_fd = greeting->fds[2];
     info->dns_udp_fd = greeting->fds[3];
     info->dns_tcp_fd = greeting->fds[4];
+    if (info->fed)
+        socket_feed_use(greeting->fds[count], info->service_network, info->service_prefix - 1);
     if (!keeper->layout.data_dir)
         layout_name(&keeper->layout, info->data_dir);
     info->kubeconfig = keeper->layout.kubeconfig;
@@ -193,7 +196,8 @@ static bool attach(struct keeper *keeper, const char *binary, struct err *err)
 static char *describe_settings(const struct keeper_options *options)
 {
     scoped(buf_fini) struct buf text = {0};
-    buf_printf(&text, "%s\n%s", options->addresses ?: "", options->pod_cidr ?: "");
+    buf_printf(&text, "%s\n%s\n%s", options->addresses ?: "", options->pod_cidr ?: "",
+               options->cgroup ?: "");
     for (size_t i = 0; i < options->cdi_dir_count; i++)
         buf_printf(&text, "\n%s", options->cdi_dirs[i]);
     return slice_dup(buf_slice(&text));
@@ -218,10 +222,6 @@ void keeper_give_up(struct keeper *keeper)
 
 struct keeper *keeper_start(const struct keeper_options *options, struct err *err)
 {
-    if (geteuid() != 0) {
-        err_set(err, ERR_FORBIDDEN, "running containers needs root: start knap serve with sudo");
-        return NULL;
-    }
     struct keeper *keeper = keeper_new();
     scoped(free_drop) char *settings = describe_settings(options);
     struct search search = {.keeper = keeper, .settings = settings};

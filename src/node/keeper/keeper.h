@@ -34,6 +34,7 @@ enum {
 struct keeper_options {
     const char *data_dir; /* made if it is absent */
     const char *pod_cidr; /* NULL: a free subnet */
+    const char *cgroup;   /* a v2 cgroup that is delegated to knap, or NULL */
     const char *binary;   /* for keeper_open_binary: absolute, or NULL */
     /* May be NULL. Opens the listeners, unless an earlier keeper has them for the same `addresses`,
      * which is any text. The descriptors are -1 at first, and are taken also on failure. */
@@ -44,7 +45,7 @@ struct keeper_options {
     size_t cdi_dir_count;
 };
 
-/* Call as root, before any thread or uv loop exists. Locks the data folder and joins its keeper. If
+/* Call before any thread or uv loop exists. Locks the data folder and joins its keeper. If
  * there is none, or one of another protocol or with other options, which is stopped, it prepares
  * the host and forks one. The error is one sentence that says what to do. */
 struct keeper *keeper_start(const struct keeper_options *options, struct err *err);
@@ -70,6 +71,15 @@ uint32_t keeper_protocol(void);
  * can write only below state_dir and image_dir. */
 bool keeper_confine(struct keeper *keeper, struct err *err);
 
+/* What cannot be enforced, for want of root or of a cgroup controller. */
+enum keeper_lack {
+    KEEPER_LACKS_CPU = 1 << 0,
+    KEEPER_LACKS_MEMORY = 1 << 1,
+    KEEPER_LACKS_PIDS = 1 << 2,
+    KEEPER_LACKS_CGROUPS = 1 << 3, /* any at all, and with them freezing and usage */
+    KEEPER_LACKS_USERS = 1 << 4,   /* but for ID 0 */
+};
+
 struct keeper_info {
     const char *data_dir, *kubeconfig; /* absolute, for messages */
     const char *state_dir, *image_dir; /* absolute; they exist and are the server's own */
@@ -79,6 +89,8 @@ struct keeper_info {
     int service_prefix;
     const char *runtime; /* "crun://1.8.1" */
     const char *warning; /* NULL, or what on this host will hinder pods, and the fix */
+    uint32_t lacks;      /* of enum keeper_lack */
+    bool fed;            /* pod_cidr is reached through base/socket_feed.h */
     /* JSON: {devices: [{resource, name, product}], warnings}, from the CDI specs at the start. */
     const char *inventory;
     union address bridge; /* this machine as pods see it; port 0 */

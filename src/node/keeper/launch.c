@@ -91,7 +91,8 @@ static bool mount_root(const struct kept_container *container, const char *targe
     scoped(fd_drop) int upper = make_and_open(scratch, "upper", err);
     scoped(fd_drop) int work = make_and_open(scratch, "work", err);
     scoped(buf_fini) struct buf options = {0};
-    buf_printf(&options, "volatile,index=off,upperdir=%d,workdir=%d,lowerdir=", upper, work);
+    buf_printf(&options, "%svolatile,index=off,upperdir=%d,workdir=%d,lowerdir=",
+               container->pod->keep->rootless.active ? "userxattr," : "", upper, work);
     if (upper < 0 || work < 0 || !add_lower_layers(&options, container, err) ||
         !dir_make(AT_FDCWD, target, 0755, err))
         return false;
@@ -201,7 +202,8 @@ static bool write_config(const struct kept_container *container, const char *roo
     json_auto_t *config = oci_config(&input);
     if (confined && pod->runtime) /* only crun takes a compiled filter */
         obj_set(config, "linux.seccomp", syscalls_profile(input.capabilities));
-    if (!add_mounts(config, container, err) || !add_devices(config, container, err))
+    if (!add_mounts(config, container, err) || !add_devices(config, container, err) ||
+        !rootless_fit_container(pod->keep, config, err))
         return false;
     oci_order_mounts(config);
     return write_json(container->bundle, "config.json", config, err);

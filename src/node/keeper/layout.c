@@ -155,6 +155,11 @@ static uint32_t instance_of(const struct stat *st)
 /* Not through getpwnam, which would load every NSS module into the server for good. */
 static void choose_server_user(struct layout *layout)
 {
+    if (layout->rootless) {
+        layout->server_uid = geteuid();
+        layout->server_gid = getegid();
+        return;
+    }
     layout->server_uid = layout->server_gid = FALLBACK_ID;
     FILE *users = fopen("/etc/passwd", "re");
     if (!users)
@@ -180,7 +185,7 @@ void layout_name(struct layout *layout, const char *data_dir)
 
 bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
 {
-    *layout = (struct layout){.server_lock = -1, .keeper_lock = -1};
+    *layout = (struct layout){.rootless = geteuid() != 0, .server_lock = -1, .keeper_lock = -1};
     if (!dir_make(AT_FDCWD, data_dir, 0755, err))
         return err_set(err, err->code, "%s: choose another folder with --data-dir", err->message);
     scoped(free_drop) char *absolute = realpath(data_dir, NULL);
@@ -194,14 +199,14 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
     scoped(fd_drop) int keeper = open_folder(AT_FDCWD, layout->keeper_dir, err);
     struct stat st;
     if (keeper < 0)
-        return false;
-    if (fstat(keeper, &st) < 0 || st.st_uid != 0)
+        return err_set(err, err->code, "%s: choose another folder with --data-dir", err->message);
+    if (fstat(keeper, &st) < 0 || st.st_uid != geteuid())
         return err_set(err, ERR_FORBIDDEN,
-                       "%s must belong to root, since containers run from it: remove it, or choose "
+                       "%s must belong to %s, since containers run from it: remove it, or choose "
                        "another folder with --data-dir",
-                       layout->keeper_dir);
+                       layout->keeper_dir, layout->rootless ? "you" : "root");
     layout->instance = instance_of(&st);
-    if (!lock(layout, keeper, err) || !set_access(keeper, 0, layout->server_gid, 0710, err))
+    if (!lock(layout, keeper, err) || !set_access(keeper, geteuid(), layout->server_gid, 0710, err))
         return false;
     unlink(layout->kubeconfig); /* its presence says that knap is ready */
     space_balance_reserve(keeper);
@@ -223,10 +228,11 @@ void layout_close(struct layout *layout)
 bool layout_sweep(const struct layout *layout, struct err *err)
 {
     scoped(fd_drop) int keeper = open_folder(AT_FDCWD, layout->keeper_dir, err);
+    gid_t group = layout->rootless ? getegid() : layout->server_gid;
     for (size_t i = 0; keeper >= 0 && i < countof(keeper_folders); i++) {
         const struct folder *folder = &keeper_folders[i];
         if ((folder->transient && !dir_remove(keeper, folder->name, err)) ||
-            !make_folder(keeper, folder->name, 0, layout->server_gid, folder->mode, err))
+            !make_folder(keeper, folder->name, geteuid(), group, folder->mode, err))
             return false;
     }
     return keeper >= 0;
@@ -244,8 +250,8 @@ bool layout_write_kubeconfig(const struct layout *layout, struct slice text, str
     scoped(free_drop) char *draft = xasprintf("%s/trash/kubeconfig", layout->keeper_dir);
     if (!file_write(AT_FDCWD, draft, text, 0600, err))
         return false;
-    if (chown(draft, id_from_environment("SUDO_UID", getuid()),
-              id_from_environment("SUDO_GID", getgid())) < 0 ||
+    if ((!layout->rootless && chown(draft, id_from_environment("SUDO_UID", getuid()),
+                                    id_from_environment("SUDO_GID", getgid())) < 0) ||
         rename(draft, layout->kubeconfig) < 0)
         return err_errno(err, "cannot write %s", layout->kubeconfig);
     return true;

@@ -22,6 +22,7 @@
 
 struct layout {
     char *data_dir, *kubeconfig, *server_dir, *state_dir, *image_dir, *keeper_dir; /* absolute */
+    bool rootless; /* then both processes are the user who started knap, who owns all of it */
     uid_t server_uid;
     gid_t server_gid;
     uint32_t instance; /* tells this folder's links, table and cgroups from another's; never 0 */

@@ -67,6 +67,9 @@ bool kept_pod_create(struct keep *keep, struct keep_order *order, struct err *er
         if (text_eq(other->spec->uid, uid))
             return err_set(err, ERR_EXISTS, "a pod with the UID %s exists already", uid);
 
+    if (!rootless_fit_pod(keep, &order->request.pod_spec, err))
+        return false;
+
     struct kept_pod *pod = xcalloc(1, sizeof *pod);
     pod->keep = keep;
     pod->order = keep_order_take(order);

@@ -181,6 +181,8 @@ void wire_info(struct wire *wire, struct keeper_info *info, struct cgroup_tree *
     wire_value(wire, &info->service_prefix);
     wire_text(wire, &info->runtime);
     wire_text(wire, &info->warning);
+    wire_value(wire, &info->lacks);
+    wire_bool(wire, &info->fed);
     wire_text(wire, &info->inventory);
     wire_value(wire, &info->bridge);
 }

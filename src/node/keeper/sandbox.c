@@ -14,6 +14,7 @@
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "base/file.h"
+#include "node/keeper/idmap.h"
 #include "node/keeper/keeper.h"
 #include "node/keeper/netlink.h"
 
@@ -104,8 +105,9 @@ static bool build(void *arg, struct wire *result, struct err *err)
         wire_add_fd(result, fd);
     }
     /* As containerd has it: any user may listen on port 80, and ping. */
+    scoped(free_drop) char *groups = xasprintf("0 %u", idmap_last_group());
     if (!sysctl_write(SLICE("net.ipv4.ip_unprivileged_port_start"), SLICE("0"), err) ||
-        !sysctl_write(SLICE("net.ipv4.ping_group_range"), SLICE("0 2147483647"), err))
+        !sysctl_write(SLICE("net.ipv4.ping_group_range"), slice_of(groups), err))
         return false;
     return connect_to_bridge(making->pool->bridge, making->ip, host, host_netns,
                              result->fds[SANDBOX_NET]) ||

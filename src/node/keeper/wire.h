@@ -10,7 +10,7 @@
 
 enum {
     WIRE_MAX_BYTES = 16 << 20,
-    WIRE_MAX_FDS = 10,
+    WIRE_MAX_FDS = 11,
 };
 
 /* Start from {0}. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "node/keeper/keeper.h"
 #include "node/spec/plan.h"
 
 #define ALLOWED(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -77,6 +78,27 @@ static const struct rule security_rules[] = {
 static const struct rule probe_rules[] = {
     {"httpGet.host", .why = own_address, ALLOWED("127.0.0.1", "localhost")},
     {"tcpSocket.host", .why = own_address, ALLOWED("127.0.0.1", "localhost")},
+};
+
+static const char no_controller[] = "knap has no such cgroup controller here: see its log";
+static const char one_user[] = "knap runs without root and without subordinate IDs";
+
+static const struct {
+    enum keeper_lack lack;
+    const char *path, *why;
+} lack_rules[] = {
+    {KEEPER_LACKS_CPU, "containers.*.resources.limits.cpu", no_controller},
+    {KEEPER_LACKS_CPU, "initContainers.*.resources.limits.cpu", no_controller},
+    {KEEPER_LACKS_MEMORY, "containers.*.resources.limits.memory", no_controller},
+    {KEEPER_LACKS_MEMORY, "initContainers.*.resources.limits.memory", no_controller},
+    {KEEPER_LACKS_USERS, "securityContext.runAsUser", one_user},
+    {KEEPER_LACKS_USERS, "securityContext.runAsGroup", one_user},
+    {KEEPER_LACKS_USERS, "securityContext.fsGroup", one_user},
+    {KEEPER_LACKS_USERS, "securityContext.supplementalGroups", one_user},
+    {KEEPER_LACKS_USERS, "containers.*.securityContext.runAsUser", one_user},
+    {KEEPER_LACKS_USERS, "containers.*.securityContext.runAsGroup", one_user},
+    {KEEPER_LACKS_USERS, "initContainers.*.securityContext.runAsUser", one_user},
+    {KEEPER_LACKS_USERS, "initContainers.*.securityContext.runAsGroup", one_user},
 };
 
 struct findings {
@@ -165,9 +187,19 @@ static void check_volume(struct findings *findings, const json_t *volume, size_t
     }
 }
 
-bool support_check(const json_t *spec, json_t *warnings, struct err *err)
+static void check_lacks(struct findings *findings, const json_t *spec, uint32_t lacks)
+{
+    for (size_t i = 0; i < countof(lack_rules); i++) {
+        const struct rule rule = {lack_rules[i].path, lack_rules[i].why, .warning = true};
+        if (lacks & lack_rules[i].lack)
+            apply_rules(findings, &rule, 1, spec, "spec");
+    }
+}
+
+bool support_check(const json_t *spec, uint32_t lacks, json_t *warnings, struct err *err)
 {
     struct findings findings = {.warnings = warnings};
+    check_lacks(&findings, spec, lacks);
     apply_rules(&findings, pod_rules, countof(pod_rules), spec, "spec");
     apply_rules(&findings, security_rules, countof(security_rules), spec, "spec");
     if (!obj_bool(spec, "hostUsers", true))

@@ -219,7 +219,7 @@ static void test_unsupported_fields_are_named(void **state)
         json_auto_t *spec = unit_yaml(rows[i].spec);
         json_auto_t *warnings = json_array();
         scoped(err_fini) struct err err = {0};
-        if (support_check(spec, warnings, &err) != !rows[i].error ||
+        if (support_check(spec, 0, warnings, &err) != !rows[i].error ||
             json_array_size(warnings) != (rows[i].warning != NULL))
             fail_msg("%s: %s", rows[i].spec, err.message ?: "accepted");
         if (rows[i].error)
