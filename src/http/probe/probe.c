@@ -65,6 +65,9 @@ int64_t probe_pause_us(const struct probe *probe, int64_t waited_us, unsigned cr
     int64_t eager_us = MAX(waited_us - probe->initial_delay_us, 0) / 16;
     if (probe->exec) /* each attempt starts a process */
         return MIN(MAX(4 * eager_us, (int64_t)EXEC_STEP_US * MAX(crowd, 1)), SECOND_US);
-    int64_t finest_us = probe->last == PROBE_REFUSED ? REFUSED_STEP_US : FAILED_STEP_US;
-    return MIN(MAX(eager_us, finest_us * MAX(crowd, 1)), probe->eager_limit_us);
+    /* A refusal costs the app nothing, so it is tried again four times as soon. */
+    int64_t pause_us = probe->last == PROBE_REFUSED
+                           ? MAX(eager_us / 4, (int64_t)REFUSED_STEP_US * MAX(crowd, 1))
+                           : MAX(eager_us, (int64_t)FAILED_STEP_US * MAX(crowd, 1));
+    return MIN(pause_us, probe->eager_limit_us);
 }

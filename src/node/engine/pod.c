@@ -283,7 +283,6 @@ static void update_readiness(struct pod *pod)
         pod->announced = true;
         pod->room.since_ms = clock_mono_ms();
         pod->workload->given_up = false;
-        pod->workload->served = true;
         if (obj_get(pod->plan, "share.onTrial")) /* no request waits, but a user does */
             report_hurry(pod->engine);
         hooks->ready(hooks->arg, pod_namespace(pod), pod_revision(pod), pod->name, &address);
@@ -378,6 +377,7 @@ static void on_removed(void *arg, const struct err *failure)
     pod->removal = NULL;
     room_release(pod);
     report_now(pod, true);
+    pod->workload->served |= pod->announced;
     workload_touch(pod->workload);
     pod_free(pod);
     engine_notice_idle(engine);

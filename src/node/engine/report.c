@@ -8,7 +8,8 @@
 
 enum {
     GATHER_MS = 40,
-    EVENTS_MAX = 8, /* in one report */
+    COLD_START_MS = 200, /* as long as an interpreter may take */
+    EVENTS_MAX = 8,      /* in one report */
 };
 
 static bool is_running(const struct container *container)
@@ -252,11 +253,29 @@ void report_event(struct pod *pod, const char *type, const char *reason, const c
     report_soon(pod);
 }
 
+/* A revision's pod that has nothing to say yet but that it is starting. */
+static bool can_wait(const struct pod *pod)
+{
+    return pod_revision(pod) && !pod->reported && !pod->announced && !pod->stopping &&
+           !pod->events && pod->stage == POD_SANDBOXED &&
+           clock_mono_ms() - pod->timing.begin_us / 1000 < COLD_START_MS;
+}
+
 void reports_flush(void *arg)
 {
     struct engine *engine = arg;
+    struct list later;
+    list_init(&later);
+    list_foreach(pod, &engine->changed, struct pod, changed) {
+        if (can_wait(pod)) {
+            list_remove(&pod->changed);
+            list_push_back(&later, &pod->changed);
+            report_devices_soon(engine);
+        }
+    }
     report_staying(engine);
     list_foreach(pod, &engine->changed, struct pod, changed)
         report_now(pod, false);
+    list_move_all(&engine->changed, &later);
     engine_post_devices(engine);
 }

@@ -35,8 +35,10 @@ static void test_eager_steps_lengthen(void **state)
     probe_record(&probe, PROBE_REFUSED, 0);
     assert_int_equal(probe_pause_us(&probe, 0, 1), 200);
     assert_int_equal(probe_pause_us(&probe, 0, 50), 10000);
-    assert_int_equal(probe_pause_us(&probe, 160000, 1), 10000);
+    assert_int_equal(probe_pause_us(&probe, 160000, 1), 2500);
     assert_int_equal(probe_pause_us(&probe, SECONDS(600), 1), 50000);
+    probe_record(&probe, PROBE_FAILED, 0);
+    assert_int_equal(probe_pause_us(&probe, 160000, 1), 10000);
     probe_record(&probe, PROBE_PASSED, 0);
     assert_int_equal(probe_pause_us(&probe, 0, 1), SECONDS(1));
 }
