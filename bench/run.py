@@ -7,8 +7,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 
 import cold  # noqa: E402
+import concurrency  # noqa: E402
 import events  # noqa: E402
+import idle_connections  # noqa: E402
 import instructions  # noqa: E402
+import latency  # noqa: E402
 import memory  # noqa: E402
 import nap  # noqa: E402
 import pull  # noqa: E402
@@ -28,10 +31,18 @@ MEASURES = {
     "nap": nap.measure,
     "burst": cold.burst,
 
-    "warm": warm.measure,
+    "warm": warm.http1,
+    "h2": warm.http2,
+    "connect": warm.new_connections,
+    "download": warm.download,
+    "upload": warm.upload,
     "tls": tls.http1,
     "tls-h2": tls.http2,
     "tls-handshake": tls.handshakes,
+    "concurrency": concurrency.measure,
+    "latency-1": latency.alone,
+    "latency-64": latency.crowded,
+    "idle-connections": idle_connections.measure,
     "instructions": instructions.measure,
 
     "events": events.rate,
