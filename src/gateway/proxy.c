@@ -183,6 +183,19 @@ static void on_client_data(void *arg, struct slice data)
         http_stream_pause(x->client);
 }
 
+/* A body that can be kept whole for another try is copied. */
+static struct http_stream *splice_to_app(void *arg)
+{
+    struct exchange *x = arg;
+    return http_stream_head(x->client)->length > REPLAY_MAX ? x->app : NULL;
+}
+
+static void on_client_spliced(void *arg, size_t count)
+{
+    (void)count;
+    forget_body(arg);
+}
+
 static void on_client_end(void *arg, struct http_fields trailers)
 {
     struct exchange *x = arg;
@@ -247,11 +260,22 @@ static void on_app_head(void *arg, const struct http_head *head, bool end)
         note_activity(x);
 }
 
-static void on_app_data(void *arg, struct slice data)
+static struct http_stream *splice_to_client(void *arg)
+{
+    return ((struct exchange *)arg)->client;
+}
+
+static void count_app_data(void *arg, size_t count)
 {
     struct exchange *x = arg;
     note_activity(x);
-    x->response_bytes += data.len;
+    x->response_bytes += count;
+}
+
+static void on_app_data(void *arg, struct slice data)
+{
+    struct exchange *x = arg;
+    count_app_data(x, data.len);
     if (!http_stream_send(x->client, data))
         http_stream_pause(x->app);
 }
@@ -317,6 +341,8 @@ static const struct http_events client_events = {
     .on_end = on_client_end,
     .on_room = on_client_room,
     .on_error = on_client_error,
+    .splice_to = splice_to_app,
+    .on_spliced = on_client_spliced,
 };
 
 static const struct http_events app_events = {
@@ -325,6 +351,8 @@ static const struct http_events app_events = {
     .on_end = on_app_end,
     .on_room = on_app_room,
     .on_error = on_app_error,
+    .splice_to = splice_to_client,
+    .on_spliced = count_app_data,
 };
 
 static const char *describe_wait(const struct exchange *x)

@@ -119,7 +119,9 @@ static void write_wire(struct conn *conn)
     struct fifo *wire = wire_fifo(conn);
     struct slice data = fifo_slice(wire);
     if (data.len && !conn->write_errno) {
-        ssize_t count = send(conn->fd, data.data, data.len, MSG_NOSIGNAL);
+        /* The FIN follows at once, and can share a packet with the last bytes. */
+        bool last = conn->state == CONN_FINISHING && conn->ending == CONN_LINGER;
+        ssize_t count = send(conn->fd, data.data, data.len, MSG_NOSIGNAL | (last ? MSG_MORE : 0));
         if (count > 0) {
             conn->sent += (size_t)count;
             fifo_consume(wire, conn->loop, (size_t)count);
@@ -150,10 +152,16 @@ static bool encrypt_output(struct conn *conn)
     return true;
 }
 
+static bool must_linger(const struct conn *conn)
+{
+    return conn->ending == CONN_LINGER && !conn->got_eof &&
+           (!conn->expects_silence || conn_has_input(conn));
+}
+
 static void after_last_byte(struct conn *conn)
 {
     bool finishing = conn->state == CONN_FINISHING;
-    if (finishing && (conn->ending != CONN_LINGER || conn->got_eof)) {
+    if (finishing && !must_linger(conn)) {
         conn_close(conn);
         return;
     }
@@ -265,6 +273,8 @@ static void decrypt_input(struct conn *conn, struct slice records)
 
 static void read_once(struct conn *conn)
 {
+    if (conn->state == CONN_OPEN && conn->ops->splice && conn->ops->splice(conn))
+        return;
     ssize_t count = recv(conn->fd, conn->loop->read_buffer, LOOP_READ_BYTES, 0);
     if (count < 0) {
         if (errno != EAGAIN && errno != EINTR)
@@ -275,7 +285,7 @@ static void read_once(struct conn *conn)
     if (count == 0)
         on_eof(conn);
     else if (conn->state == CONN_FINISHING)
-        return;
+        conn->expects_silence = false;
     else if (conn->tls)
         decrypt_input(conn, data);
     else

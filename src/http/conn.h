@@ -21,7 +21,8 @@ struct conn;
 struct tls_context;
 struct tls_session;
 
-/* `input` and `eof` are required. Only `input`, `eof` and `opened` may run an owner's callbacks. */
+/* `input` and `eof` are required. Only those, `splice` and `opened` may run an owner's callbacks.
+ */
 struct conn_ops {
     void (*opened)(struct conn *conn);
     /* In place of `opened`, on a TLS server whose client speaks plain HTTP. So does it, from now.
@@ -29,6 +30,8 @@ struct conn_ops {
     void (*opened_without_tls)(struct conn *conn);
     /* Returns how much it used. The rest is offered again with more, or after conn_reoffer. */
     size_t (*input)(struct conn *conn, struct slice input);
+    /* Before each read. True if it took input from the socket itself, in place of that read. */
+    bool (*splice)(struct conn *conn);
     void (*eof)(struct conn *conn);
     /* The last chance to add to `out` before a write. */
     void (*produce)(struct conn *conn);
@@ -70,6 +73,8 @@ struct conn {
     bool client, was_open, paused, reoffer, got_eof, wants_shutdown, did_shutdown;
     /* A half-close is not a farewell, and input is read to its end even after a write failed. */
     bool duplex;
+    /* The peer has said that it sends no more, so lingering is needed only if it did. */
+    bool expects_silence;
 
     struct fifo in, out;
     uint64_t sent, sent_before_eof;

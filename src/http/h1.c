@@ -1,6 +1,7 @@
 #include "http/h1.h"
 
 #include "base/alloc.h"
+#include "http/splice.h"
 
 enum {
     /* More than a head takes beside its variable text: the status text, Date, the framing. */
@@ -123,6 +124,28 @@ void h1_send(struct http_stream *stream, struct slice data)
     at = put_slice(put_slice(at, syntax_number(digits, data.len, 16)), SLICE("\r\n"));
     fifo_commit(&conn->out, put_slice(put_slice(at, data), SLICE("\r\n")));
     conn_flush(conn);
+}
+
+size_t h1_splice_output(struct http_stream *stream, struct conn *from, uint64_t most)
+{
+    struct conn *conn = stream->conn;
+    return ((struct h1 *)conn->protocol)->chunked ? 0 : splice_between(from, conn, most);
+}
+
+bool h1_splice_input(struct conn *conn)
+{
+    struct h1 *h1 = conn->protocol;
+    if (!h1->stream || h1->parser.state != H1_IN_SIZED || h1->parser.left < SPLICE_MIN_BYTES)
+        return false;
+    size_t count = stream_splice(h1->stream, h1->parser.left);
+    if (count == 0)
+        return false;
+    h1->parser.left -= count;
+    h1->awaits_continue = false;
+    stream_got_spliced(h1->stream, count);
+    if (h1->parser.left == 0 && conn_alive(conn))
+        conn->ops->input(conn, SLICE("")); /* which finds the body's end */
+    return true;
 }
 
 size_t h1_backlog(const struct http_stream *stream)

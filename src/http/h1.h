@@ -24,6 +24,7 @@ struct h1 {
 struct h1 *h1_start(struct conn *conn, const struct conn_ops *ops);
 void h1_free(struct conn *conn);
 void h1_drained(struct conn *conn);
+bool h1_splice_input(struct conn *conn);
 
 /* Whether a body is sent with its length. Trailers need chunks, even if the length is known. */
 bool h1_sends_length(const struct http_head *head, bool end);
@@ -42,6 +43,7 @@ void h1_write_end(struct conn *conn, struct http_fields trailers);
 
 /* For struct stream_ops. */
 void h1_send(struct http_stream *stream, struct slice data);
+size_t h1_splice_output(struct http_stream *stream, struct conn *from, uint64_t most);
 size_t h1_backlog(const struct http_stream *stream);
 void h1_consumed(struct http_stream *stream, size_t count);
 

@@ -174,6 +174,7 @@ void h1_client_start(struct conn *conn)
 {
     static const struct conn_ops ops = {
         .input = on_input,
+        .splice = h1_splice_input,
         .eof = on_eof,
         .drained = h1_drained,
         .retire = close_idle,
@@ -196,6 +197,7 @@ void h1_client_request(struct conn *conn, struct http_stream *stream, const stru
 {
     static const struct stream_ops ops = {
         .send = send_data,
+        .splice = h1_splice_output,
         .end = send_end,
         .backlog = h1_backlog,
         .consumed = h1_consumed,

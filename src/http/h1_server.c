@@ -156,6 +156,7 @@ static void leave(struct http_stream *stream)
 static const struct stream_ops stream_ops = {
     .send_head = send_head,
     .send = h1_send,
+    .splice = h1_splice_output,
     .end = send_end,
     .backlog = h1_backlog,
     .consumed = h1_consumed,
@@ -171,6 +172,8 @@ static void start_exchange(struct conn *conn, const struct h1_piece *piece)
     h1->idle = false;
     h1->discarded = 0;
     h1->keep_alive = piece->keep_alive;
+    /* RFC 9112, section 9.6. But an empty line may follow a body, and TLS has its own messages. */
+    conn->expects_silence = !piece->keep_alive && end && !conn->tls;
     h1->http10 = piece->head.version == HTTP_1_0;
     h1->awaits_continue = in_body(h1) && syntax_expects_continue(&piece->head);
     h1->stream = stream_accept(conn, &stream_ops, &piece->head, end);
@@ -297,6 +300,7 @@ void h1_serve(struct conn *conn)
 {
     static const struct conn_ops ops = {
         .input = on_input,
+        .splice = h1_splice_input,
         .eof = on_eof,
         .drained = on_drained,
         .retire = on_retire,

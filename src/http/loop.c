@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "http/block.h"
-#include "http/conn.h"
+#include "http/splice.h"
 
 enum {
     GRACE_MS = 2000,
@@ -85,6 +85,7 @@ static void on_idle_closed(uv_handle_t *idle)
 {
     struct http_loop *loop = idle->data;
     block_free_all(loop);
+    splice_close_pipe(loop);
     free(loop->read_buffer);
     free(loop->plain_buffer);
     free(loop);

@@ -33,6 +33,9 @@ struct http_loop {
     void *free_blocks[LOOP_BLOCK_ORDERS];
     size_t free_bytes;
 
+    int pipe[2]; /* for splicing */
+    bool has_pipe;
+
     time_t date_s;
     char date[32];
 

@@ -209,6 +209,24 @@ void stream_got_data(struct http_stream *stream, struct slice data)
         fifo_add(&stream->held, stream->loop, data);
 }
 
+size_t stream_splice(struct http_stream *stream, uint64_t most)
+{
+    if (!flowing(stream) || fifo_len(&stream->held) || !stream->events->splice_to)
+        return 0;
+    struct http_stream *to = stream->events->splice_to(stream->arg);
+    if (!to || !to->ops || !to->ops->splice || !to->out_sized || to->out_ended)
+        return 0;
+    size_t count = to->ops->splice(to, stream->conn, MIN(most, to->out_left));
+    to->out_left -= count;
+    return count;
+}
+
+void stream_got_spliced(struct http_stream *stream, size_t count)
+{
+    time_input(stream);
+    stream->events->on_spliced(stream->arg, count);
+}
+
 void stream_got_end(struct http_stream *stream, struct http_fields trailers)
 {
     stream->in_ended = true;

@@ -68,6 +68,12 @@ struct http_events {
      * while paused. A client, and either end of a tunnel, first gets the data that had arrived. A
      * client whose response arrived whole gets no error, even if its request was cut short. */
     void (*on_error)(void *arg, const struct http_failure *failure);
+
+    /* Both or neither. Parts of a large body may then go to another stream without being copied.
+     * The first names that stream, or gives NULL, and does nothing else. The second comes in place
+     * of on_data, once the bytes are sent. The thread must ignore or block SIGPIPE. */
+    struct http_stream *(*splice_to)(void *arg);
+    void (*on_spliced)(void *arg, size_t count);
 };
 
 /* Sets or replaces the callbacks; `events` is kept, not copied. Until the first call a server's

@@ -12,6 +12,8 @@
 struct stream_ops {
     void (*send_head)(struct http_stream *stream, const struct http_head *head, bool end);
     void (*send)(struct http_stream *stream, struct slice data);
+    /* As splice_between. May be NULL. */
+    size_t (*splice)(struct http_stream *stream, struct conn *from, uint64_t most);
     void (*end)(struct http_stream *stream, struct http_fields trailers);
     size_t (*backlog)(const struct http_stream *stream);
     /* The owner is given this many bytes. May be NULL. */
@@ -74,9 +76,14 @@ struct http_stream *stream_accept(struct conn *conn, const struct stream_ops *op
 /* Notes the final head that is about to be sent. If it is not valid, the stream fails. */
 bool stream_start_sending(struct http_stream *stream, const struct http_head *head, bool end);
 
-/* These three may run the owner's callbacks. The first is false after too many 1xx heads. */
+/* Moves up to `most` bytes of the body from the stream's socket to the stream that its owner names,
+ * and returns how many. Unless that is 0, stream_got_spliced must follow. */
+size_t stream_splice(struct http_stream *stream, uint64_t most);
+
+/* These four may run the owner's callbacks. The first is false after too many 1xx heads. */
 bool stream_got_head(struct http_stream *stream, const struct http_head *head, bool end);
 void stream_got_data(struct http_stream *stream, struct slice data);
+void stream_got_spliced(struct http_stream *stream, size_t count);
 void stream_got_end(struct http_stream *stream, struct http_fields trailers);
 
 /* These leave the callbacks to the end of the turn. */

@@ -9,7 +9,7 @@
 #include "http/rig.h"
 
 static struct counts {
-    size_t recv, send, epoll_ctl, malloc;
+    size_t recv, send, shutdown, epoll_ctl, malloc;
 } counts;
 
 ssize_t recv(int fd, void *buf, size_t n, int flags)
@@ -22,6 +22,12 @@ ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     counts.send++;
     return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
+}
+
+int shutdown(int fd, int how)
+{
+    counts.shutdown++;
+    return (int)syscall(SYS_shutdown, fd, how);
 }
 
 int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
@@ -113,6 +119,29 @@ static void close_all(const int *fds, size_t count)
         close(fds[i]);
 }
 
+static void test_lingers_only_if_the_client_may_send_more(void **state)
+{
+    static const struct {
+        const char *request;
+        bool lingers;
+    } rows[] = {
+        {"GET / HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n", false},
+        {"GET / HTTP/1.0\r\n\r\n", false},
+        {"GET / HTTP/1.0\r\n\r\nGET", true},
+        {"POST / HTTP/1.0\r\nContent-Length: 1\r\n\r\nx", true},
+    };
+    for (size_t i = 0; i < countof(rows); i++) {
+        scoped(rig_drop) struct rig *rig =
+            rig_new((struct rig_options){LINK_H1, .server.on_request = answer});
+        scoped(raw_fini) struct raw raw = raw_dial(&rig->address);
+        counts.shutdown = 0;
+        raw_send(rig, &raw, slice_of(rows[i].request));
+        rig_until(rig, raw_closed(&raw));
+        if (!raw_has(&raw, "hello") || raw.reset || counts.shutdown != rows[i].lingers)
+            fail_msg("row %zu: %zu half-closes after \"%s\"", i, counts.shutdown, raw.in.data);
+    }
+}
+
 static void test_idle_connection_holds_no_buffer(void **state)
 {
     size_t answered = 0;
@@ -182,6 +211,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_warm_request_is_one_read_and_one_write_each_way),
+        cmocka_unit_test(test_lingers_only_if_the_client_may_send_more),
         cmocka_unit_test(test_idle_connection_holds_no_buffer),
         cmocka_unit_test(test_group_spreads_a_burst),
         cmocka_unit_test(test_lack_of_descriptors_does_not_spin),

@@ -8,6 +8,8 @@ struct side {
     bool ended;
 };
 
+uint64_t proxy_spliced_bytes;
+
 static void close_both(struct side *side)
 {
     http_stream_close(side->stream);
@@ -54,9 +56,20 @@ static void on_error(void *arg, const struct http_failure *failure)
     close_both(arg);
 }
 
+static struct http_stream *splice_to(void *arg)
+{
+    return ((struct side *)arg)->other->stream;
+}
+
+static void on_spliced(void *arg, size_t count)
+{
+    proxy_spliced_bytes += count;
+}
+
 void proxy_request(void *arg, struct http_stream *stream, const struct http_head *head, bool end)
 {
-    static const struct http_events events = {on_head, on_data, on_end, on_room, on_error};
+    static const struct http_events events = {on_head,  on_data,   on_end,    on_room,
+                                              on_error, splice_to, on_spliced};
     struct side *sides = xcalloc(2, sizeof *sides);
     sides[0] = (struct side){stream, &sides[1], end};
     sides[1] = (struct side){http_pool_request(arg, head, end, &events, &sides[1]), &sides[0]};

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -137,6 +138,7 @@ static void on_tick(uv_timer_t *timer)
 struct rig *rig_new(struct rig_options options)
 {
     struct rig *rig = xcalloc(1, sizeof *rig);
+    signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&rig->uv);
     uv_timer_init(&rig->uv, &rig->tick);
     uv_timer_start(&rig->tick, on_tick, 2, 2);

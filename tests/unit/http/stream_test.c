@@ -1,8 +1,10 @@
 /* Each scenario runs over every kind of link, and through a proxy between each two versions. */
+#include "http/proxy.h"
 #include "http/rig.h"
 
 enum {
-    MIB = 1024 * 1024
+    MIB = 1024 * 1024,
+    LARGE = 24 * MIB,
 };
 
 static const struct rig_options routes[] = {
@@ -124,7 +126,7 @@ static void passes_interim_heads(struct rig *rig)
 /* What a paused reader lets through is bounded by our buffers and the kernel's. */
 static void check_backpressure(struct rig *rig, struct end *from, struct end *to)
 {
-    const uint64_t total = 24 * MIB;
+    const uint64_t total = LARGE;
     to->expects_pattern = true;
     http_stream_pause(to->stream);
     end_pump(from, total);
@@ -322,6 +324,51 @@ static void forgets_a_request_closed_at_once(struct rig *rig)
     rig_until(rig, client->ended);
 }
 
+static struct end *post_large(struct rig *rig)
+{
+    return rig_request(
+        rig, (struct http_head){.method = SLICE("POST"), .sized = true, .length = LARGE}, false);
+}
+
+static void start_large_response(struct end *server)
+{
+    http_stream_send_head(
+        server->stream, &(struct http_head){.status = 200, .sized = true, .length = LARGE}, false);
+}
+
+static void test_a_proxy_splices_sized_bodies(void **state)
+{
+    scoped(rig_drop) struct rig *rig = rig_new((struct rig_options){LINK_H1, LINK_H1});
+    uint64_t before = proxy_spliced_bytes;
+    struct end *client = post_large(rig), *server = rig_accept(rig);
+    check_backpressure(rig, client, server);
+    assert_in_range(proxy_spliced_bytes - before, 1, LARGE);
+    before = proxy_spliced_bytes;
+    start_large_response(server);
+    check_backpressure(rig, server, client);
+    assert_in_range(proxy_spliced_bytes - before, 1, LARGE);
+    end_close(client);
+    end_close(server);
+    passes_heads(rig);
+}
+
+/* Whichever end leaves, no byte of its exchange may turn up in the next. */
+static void test_a_cut_splice_leaves_nothing_behind(void **state)
+{
+    scoped(rig_drop) struct rig *rig = rig_new((struct rig_options){LINK_H1, LINK_H1});
+    for (int round = 0; round < 4; round++) {
+        struct end *ends[] = {rig_get(rig), NULL};
+        ends[1] = rig_accept(rig);
+        ends[0]->expects_pattern = true;
+        start_large_response(ends[1]);
+        end_pump(ends[1], LARGE);
+        uint64_t before = proxy_spliced_bytes;
+        rig_until(rig, proxy_spliced_bytes > before && ends[0]->received > MIB);
+        end_close(ends[round % 2]);
+        rig_until(rig, ends[1 - round % 2]->failed);
+    }
+}
+
 static void on_every_route(void **state)
 {
     void (*scenario)(struct rig *) = *state;
@@ -358,6 +405,8 @@ int main(void)
         SCENARIO(fails_open_streams_when_the_server_is_freed),
         SCENARIO(outlives_its_pool),
         SCENARIO(forgets_a_request_closed_at_once),
+        cmocka_unit_test(test_a_proxy_splices_sized_bodies),
+        cmocka_unit_test(test_a_cut_splice_leaves_nothing_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

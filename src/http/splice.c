@@ -1,0 +1,84 @@
+/* A loop has one pipe, which is empty between calls: what the receiving socket does not take is
+ * copied to its connection's `out`. So a slow peer holds no descriptors, and backpressure needs no
+ * special case. */
+#include "http/splice.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sock_diag.h>
+#include <unistd.h>
+
+enum {
+    /* A pipe has a slot for each page of its size, and a slot takes a piece of a packet, which is
+     * often much larger than a page. */
+    PIPE_BYTES = 256 * 1024,
+    MAX_BYTES = 1024 * 1024,
+};
+
+static bool open_pipe(struct http_loop *loop)
+{
+    if (loop->has_pipe)
+        return true;
+    loop->has_pipe = pipe2(loop->pipe, O_NONBLOCK | O_CLOEXEC) == 0;
+    if (loop->has_pipe)
+        fcntl(loop->pipe[0], F_SETPIPE_SZ, PIPE_BYTES); /* a smaller one works too */
+    return loop->has_pipe;
+}
+
+void splice_close_pipe(struct http_loop *loop)
+{
+    if (!loop->has_pipe)
+        return;
+    close(loop->pipe[0]);
+    close(loop->pipe[1]);
+    loop->has_pipe = false;
+}
+
+/* About how much a write would take. */
+static size_t socket_room(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS];
+    if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory}) != 0)
+        return 0;
+    uint32_t size = memory[SK_MEMINFO_SNDBUF];
+    return size - MIN(size, memory[SK_MEMINFO_WMEM_QUEUED]);
+}
+
+static bool is_bare(const struct conn *conn)
+{
+    return conn->state == CONN_OPEN && !conn->tls;
+}
+
+static void keep_rest(struct conn *to, size_t count)
+{
+    char *at = fifo_reserve(&to->out, to->loop, count);
+    ssize_t got = read(to->loop->pipe[0], at, count);
+    assert(got == (ssize_t)count);
+    fifo_commit(&to->out, at + count);
+    conn_flush(to);
+}
+
+size_t splice_between(struct conn *from, struct conn *to, uint64_t most)
+{
+    struct http_loop *loop = to->loop;
+    if (!is_bare(from) || fifo_len(&from->in) || !is_bare(to) || fifo_len(&to->out) ||
+        to->write_errno)
+        return 0;
+    size_t room = socket_room(to->fd);
+    most = MIN(most, MIN(room, MAX_BYTES));
+    if (most < SPLICE_MIN_BYTES || !open_pipe(loop))
+        return 0;
+    ssize_t count = splice(from->fd, NULL, loop->pipe[1], NULL, most, SPLICE_F_NONBLOCK);
+    if (count <= 0)
+        return 0;
+
+    ssize_t sent = splice(loop->pipe[0], NULL, to->fd, NULL, (size_t)count, SPLICE_F_NONBLOCK);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        to->write_errno = errno;
+    sent = MAX(sent, 0);
+    to->sent += (size_t)sent;
+    if (sent < count)
+        keep_rest(to, (size_t)(count - sent));
+    return (size_t)count;
+}
