@@ -64,6 +64,9 @@ static const struct rule cluster_rules[] = {
 
     /* An ApiServerSource watches with the rights of its own account. */
     {EVENTING, "create", "", "serviceaccounts/token"},
+    /* The gateway watches these even without Serving. */
+    {EVENTING, READ, "networking.internal.knative.dev", "ingresses"},
+    {EVENTING, READ, "serving.knative.dev", "revisions"},
     /* The subjects of SinkBindings. */
     {EVENTING, READ " update patch", "apps", "statefulsets daemonsets replicasets"},
     {EVENTING, READ " update patch", "batch", "jobs"},
