@@ -23,6 +23,7 @@ def test_uninstalling_leaves_nothing(knap, ns):
 
     knap.changed()
     knap.kubectl("delete", "crd", "-l", OURS)
+    knap.system.kubectl("delete", "statefulset", "knap", "--cascade=foreground")
     knap.kubectl("delete", "--ignore-not-found", "--wait=false", "-f-",
                  input=knap.cli("install", "--image", "any").stdout)
     for kind in CLUSTER_WIDE:
