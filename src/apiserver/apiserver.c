@@ -175,15 +175,13 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     struct apiserver *server = arg;
     scoped(err_fini) struct err err = {0};
     struct api_request *request = api_request_new(&server->options, stream, &server->requests);
-    if (!request)
-        return;
     if (text_in(request->path, health_paths))
         api_respond(request, 200, "text/plain", SLICE("ok"));
     else if (text_in(request->path, version_paths) && api_method_is(request, "GET"))
         tell_version(request);
     else if (text_has_prefix(request->path, LINKS_PAGE_PATH))
         links_serve_page(&server->passes, request);
-    else if (authenticate(server, request, &err))
+    else if (authenticate(server, request, &err) && api_check_target(request, &err))
         dispatch(server, request);
     else
         api_fail(request, &err);

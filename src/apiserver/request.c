@@ -49,10 +49,14 @@ struct api_request *api_request_new(const struct apiserver_options *options,
         .warnings = json_array(),
     };
     list_push_back(open, &request->link);
-    if (parse_target(request))
-        return request;
-    api_refuse(request, 400, "BadRequest", "the URL has a bad percent escape");
-    return NULL;
+    if (!parse_target(request))
+        free(take(request->path));
+    return request;
+}
+
+bool api_check_target(const struct api_request *request, struct err *err)
+{
+    return request->path || err_set(err, ERR_MALFORMED, "the URL has a bad percent escape");
 }
 
 void api_close(struct api_request *request)

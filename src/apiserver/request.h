@@ -43,10 +43,10 @@ struct api_request {
     void (*on_room)(void *state);
 };
 
-/* Takes `stream`, and joins the list `open`. A malformed target is answered here, and gives NULL.
- */
+/* Takes `stream`, and joins the list `open`. A malformed target leaves `path` NULL. */
 struct api_request *api_request_new(const struct apiserver_options *options,
                                     struct http_stream *stream, struct list *open);
+bool api_check_target(const struct api_request *request, struct err *err);
 
 /* Ends the request without a word more. A response that has not ended is cut. A handler that sets
  * its own callbacks on the stream calls this from on_error. */

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "gateway/passage.h"
 #include "gateway/refusal.h"
+#include "http/overload.h"
 
 enum {
     KEPT_TEXT_MAX = 256
@@ -140,6 +141,8 @@ struct http_stream *gateway_claim_send(struct gateway_claim *claim, const struct
 
 bool gateway_claim_retry(struct gateway_claim *claim, const struct http_failure *failure)
 {
+    if (http_failure_is_shortage(failure))
+        return false;
     bool again = failure->error == HTTP_ERROR_CONNECT || (claim->passage.away && failure->unseen)
                      ? passage_report_refusal(&claim->passage)
                      : failure->unseen && claim->resends++ < PASSAGE_RESEND_MAX;

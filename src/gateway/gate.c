@@ -2,14 +2,15 @@
 
 #include "base/alloc.h"
 #include "gateway/affinity.h"
-#include "gateway/held_body.h"
 #include "gateway/model_field.h"
 #include "gateway/models.h"
 #include "gateway/refusal.h"
+#include "http/overload.h"
 
 enum {
     READ_LIMIT_S = 120, /* for a whole body, so that a trickle cannot keep the budget */
-    BODY_MAX = HELD_BODY_MAX_MIB << 20,
+    BODY_MAX_MIB = 32,
+    BODY_MAX = BODY_MAX_MIB << 20,
 };
 
 /* A request whose body is being read. Clients put the model after the messages, so all of it is. */
@@ -45,7 +46,6 @@ static void intake_free(struct intake *intake)
     http_stream_close(intake->client);
     list_remove(&intake->deadline.link);
     route_unref(&intake->route);
-    held_body_release(intake->body.len);
     buf_fini(&intake->body);
     free(intake);
 }
@@ -55,24 +55,17 @@ static void refuse_too_large(struct http_stream *client)
     refusal_send(client, 413, "BodyTooLarge",
                  "A request that is routed by its model may have %d MiB; send a larger one to the "
                  "Service's own host.",
-                 HELD_BODY_MAX_MIB);
+                 BODY_MAX_MIB);
 }
 
 static void on_data(void *arg, struct slice data)
 {
     struct intake *intake = arg;
-    bool fits = intake->body.len + data.len <= BODY_MAX;
-    if (fits && held_body_reserve(data.len)) {
+    if (intake->body.len + data.len <= BODY_MAX) {
         buf_add_slice(&intake->body, data);
         return;
     }
-    if (fits)
-        refusal_send(
-            take(intake->client), 503, "TooManyBodies",
-            "Requests that are routed by their model hold %d MiB already; try again later.",
-            HELD_BODIES_MAX_MIB);
-    else
-        refuse_too_large(take(intake->client));
+    refuse_too_large(take(intake->client));
     intake_free(intake);
 }
 
@@ -110,6 +103,21 @@ static void on_expired(struct deadline *deadline)
     intake_free(intake);
 }
 
+static struct http_holding weigh(void *arg)
+{
+    const struct intake *intake = arg;
+    return (struct http_holding){intake->route.via[0], sizeof *intake + intake->body.len, true};
+}
+
+static void shed(void *arg)
+{
+    struct intake *intake = arg;
+    refusal_send(take(intake->client), 503, "Overloaded",
+                 "The requests for this host hold more than their share of knap's memory; try "
+                 "again later.");
+    intake_free(intake);
+}
+
 static void read_body(struct gate *gate, struct http_stream *client, const struct route *route)
 {
     static const struct http_events events = {
@@ -117,6 +125,7 @@ static void read_body(struct gate *gate, struct http_stream *client, const struc
         .on_end = on_end,
         .on_error = on_error,
     };
+    static const struct http_holder holder = {weigh, shed};
     const struct http_head *request = http_stream_head(client);
     if (request->sized && request->length > BODY_MAX) {
         refuse_too_large(client);
@@ -131,6 +140,7 @@ static void read_body(struct gate *gate, struct http_stream *client, const struc
         slice_eq_nocase(http_fields_get(request->fields, SLICE("Expect")), SLICE("100-continue")))
         http_stream_send_head(client, &(struct http_head){.status = 100}, false);
     http_stream_watch(client, &events, intake);
+    http_stream_set_holder(client, &holder);
 }
 
 /* Only the API's own paths, so that such a host opens no server's administrative ones. */

@@ -9,10 +9,10 @@
 
 #include "base/alloc.h"
 #include "gateway/affinity.h"
-#include "gateway/held_body.h"
 #include "gateway/ownership.h"
 #include "gateway/passage.h"
 #include "gateway/refusal.h"
+#include "http/overload.h"
 
 enum {
     /* More than a stream takes before it asks for a pause, so a body is still whole when its
@@ -32,7 +32,6 @@ struct exchange {
 
     struct buf replay; /* all of the body that was read, if `replayable` */
     bool replayable;
-    bool held; /* `replay` is a held body */
     unsigned resends;
     bool perhaps_seen; /* by the app, on an earlier try */
 
@@ -52,9 +51,6 @@ static const char *backend(const struct exchange *x)
 static void forget_body(struct exchange *x)
 {
     x->replayable = false;
-    if (x->held)
-        held_body_release(x->replay.len);
-    x->held = false;
     if (x->replay.cap > SPARE_REPLAY_MAX) {
         buf_fini(&x->replay);
         x->replay = (struct buf){0};
@@ -313,7 +309,10 @@ static void on_owner_error(struct exchange *x, const struct http_failure *failur
 static void on_app_error(void *arg, const struct http_failure *failure)
 {
     struct exchange *x = arg;
-    if (x->passage.away) {
+    if (http_failure_is_shortage(failure)) {
+        fail(x, 503, "Overloaded", "knap has no descriptor left for a connection to %s.",
+             backend(x));
+    } else if (x->passage.away) {
         on_owner_error(x, failure);
     } else if (may_resend(x, failure)) {
         http_stream_close(take(x->app));
@@ -354,6 +353,23 @@ static const struct http_events app_events = {
     .splice_to = splice_to_client,
     .on_spliced = count_app_data,
 };
+
+static struct http_holding weigh(void *arg)
+{
+    const struct exchange *x = arg;
+    return (struct http_holding){x->passage.route.queue,
+                                 sizeof *x + x->replay.len + http_stream_weight(x->app), !x->app};
+}
+
+static void shed(void *arg)
+{
+    struct exchange *x = arg;
+    fail(x, 503, "Overloaded",
+         "The requests for %s hold more than their share of knap's memory; try again later.",
+         backend(x));
+}
+
+static const struct http_holder holder = {weigh, shed};
 
 static const char *describe_wait(const struct exchange *x)
 {
@@ -414,6 +430,15 @@ static struct exchange *exchange_new(struct proxy *proxy, struct http_stream *cl
     return x;
 }
 
+/* A revision may have as many open requests as there are sockets to spare. So however many are
+ * overloaded, there is room for one that has few (Choudhury and Hahne's dynamic threshold). */
+static bool has_too_many(const struct exchange *x, int64_t now_us)
+{
+    size_t spare;
+    return http_loop_crowded(x->passage.proxy->loop.http, &spare) &&
+           queue_read_demand(x->passage.route.queue, now_us).open > spare;
+}
+
 static void begin(struct exchange *x, int64_t now_us)
 {
     struct proxy *proxy = x->passage.proxy;
@@ -421,7 +446,12 @@ static void begin(struct exchange *x, int64_t now_us)
     deadline_add(&proxy->open, &x->deadline);
     deadline_set(&proxy->open, &x->deadline, queue_answer_limit_s(&x->passage.limits));
     http_stream_watch(x->client, &client_events, x);
-    follow(x, answer);
+    http_stream_set_holder(x->client, &holder);
+    if (has_too_many(x, now_us))
+        fail(x, 503, "Overloaded",
+             "%s has more than its share of knap's connections; try again later.", backend(x));
+    else
+        follow(x, answer);
 }
 
 void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
@@ -434,7 +464,7 @@ void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
         buf_fini(&x->replay);
         x->replay = *body;
         *body = (struct buf){0};
-        x->held = x->request_ended = true;
+        x->request_ended = true;
     }
     int64_t now_us = passage_now_us();
     served_begin(&x->passage.served, queue_meter(route->queue), http_stream_head(client), now_us);

@@ -30,7 +30,7 @@ void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, st
 void proxy_fini(struct proxy *proxy);
 
 /* Takes the stream, and references of its own to what `route` borrows. With `end` the request has
- * no body. `body` is NULL, or the whole of it as a held body, which it may take and leave empty. */
+ * no body. `body` is NULL, or the whole of it, which it may take and leave empty. */
 void proxy_start(struct proxy *proxy, struct http_stream *client, bool end,
                  const struct route *route, struct buf *body);
 

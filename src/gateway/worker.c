@@ -6,10 +6,12 @@
 
 #include "base/alloc.h"
 #include "base/mailbox.h"
+#include "base/rations.h"
 #include "gateway/fields.h"
 #include "gateway/front.h"
 #include "gateway/gate.h"
 #include "gateway/refusal.h"
+#include "http/overload.h"
 #include "http/server.h"
 #include "http/tls.h"
 
@@ -158,6 +160,16 @@ static bool listen_on(struct worker *worker, const struct gateway_listener *spec
     return listener->server != NULL;
 }
 
+/* What is left is for the API, the store and the pods, which must work under any load. */
+static void ration(struct worker *worker, unsigned number, unsigned loops)
+{
+    static struct http_sockets sockets;
+    if (number == 0)
+        sockets.max = ration_descriptors() / 4 * 3;
+    http_loop_share_sockets(worker->http, &sockets);
+    http_loop_set_memory(worker->http, ration_memory_bytes() / 4 / loops);
+}
+
 struct worker *worker_new(unsigned number, const struct gateway_options *options,
                           struct http_group *const *groups, const struct routes *routes,
                           struct queues *queues, struct err *err)
@@ -176,6 +188,7 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     uv_async_init(&worker->loop, &worker->remote_wake, on_remote_wake);
     uv_idle_init(&worker->loop, &worker->local_wake);
     worker->http = http_loop_new(&worker->loop);
+    ration(worker, number, queues->loops);
     worker->front.routes = routes;
     proxy_init(&worker->proxy, &worker->loop, worker->http, &worker->inbox, routes);
     worker->queues = queues;

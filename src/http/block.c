@@ -1,6 +1,7 @@
 #include "http/block.h"
 
 #include "base/alloc.h"
+#include "http/census.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -39,6 +40,7 @@ void *block_new(struct http_loop *loop, size_t size)
     unsigned order = order_of(size);
     if (order < LOOP_BLOCK_ORDERS && loop->free_blocks[order])
         return pop(loop, order);
+    census_note_growth(loop, size_of(order));
     return xmalloc(size_of(order));
 }
 

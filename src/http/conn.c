@@ -8,7 +8,12 @@
 
 #include "base/alloc.h"
 #include "base/socket_feed.h"
+#include "http/census.h"
 #include "http/tls_session.h"
+
+enum {
+    SESSION_BYTES = 128 * 1024 /* the most that TLS and HTTP/2 allocate for a new connection */
+};
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
@@ -52,6 +57,7 @@ void conn_close(struct conn *conn)
     timeout_stop(&conn->stall);
     list_remove(&conn->loop_link);
     list_remove(&conn->owner_link);
+    sockets_release(conn);
     if (conn->fd < 0) {
         task_init(&conn->task, on_release_due);
         task_post(&conn->task, conn->loop);
@@ -273,6 +279,8 @@ static void decrypt_input(struct conn *conn, struct slice records)
 
 static void read_once(struct conn *conn)
 {
+    if (census_due(conn->loop))
+        return;
     if (conn->state == CONN_OPEN && conn->ops->splice && conn->ops->splice(conn))
         return;
     ssize_t count = recv(conn->fd, conn->loop->read_buffer, LOOP_READ_BYTES, 0);
@@ -282,6 +290,7 @@ static void read_once(struct conn *conn)
         return;
     }
     struct slice data = {conn->loop->read_buffer, (size_t)count};
+    census_note_growth(conn->loop, data.len); /* an owner may keep it */
     if (count == 0)
         on_eof(conn);
     else if (conn->state == CONN_FINISHING)
@@ -391,10 +400,12 @@ struct conn *conn_accept(struct http_loop *loop, int fd, const union address *pe
                          struct tls_context *tls)
 {
     struct conn *conn = conn_new(loop, peer);
-    if (adopt_socket(conn, fd)) {
+    if (adopt_socket(conn, fd) || !sockets_admit(conn)) {
+        conn->ending = CONN_RESET;
         conn_close(conn);
         return NULL;
     }
+    census_note_growth(loop, SESSION_BYTES);
     conn->tls = tls ? tls_session_accept(tls, loop) : NULL;
     conn->state = tls ? CONN_HANDSHAKING : CONN_OPEN;
     conn->was_open = !tls;
@@ -407,9 +418,15 @@ struct conn *conn_connect(struct http_loop *loop, const union address *peer,
     struct conn *conn = conn_new(loop, peer);
     conn->client = conn->duplex = true;
     conn->tls = tls ? tls_session_connect(tls, loop, server_name, alpn) : NULL;
+    if (!sockets_admit(conn)) {
+        conn->write_errno = EMFILE;
+        return conn;
+    }
     int fd = socket_feed_open(peer, SOCK_STREAM);
     if (fd < 0) {
         conn->write_errno = errno;
+        if (errno == EMFILE || errno == ENFILE)
+            sockets_ran_out(loop, errno);
     } else if (connect(fd, &peer->any, address_size(peer)) != 0 && errno != EINPROGRESS) {
         conn->write_errno = errno;
         close(fd);

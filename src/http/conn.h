@@ -17,6 +17,7 @@ enum {
     LOW_WATER = 16 * 1024,
 };
 
+struct census;
 struct conn;
 struct tls_context;
 struct tls_session;
@@ -41,6 +42,8 @@ struct conn_ops {
     void (*retire)(struct conn *conn);
     void (*timed_out)(struct conn *conn);
     void (*failed)(struct conn *conn, enum http_error error, const char *message);
+    /* Servers only: adds all that the connection holds. */
+    void (*survey)(struct conn *conn, struct census *census);
     void (*free)(struct conn *conn);
 };
 
@@ -75,6 +78,7 @@ struct conn {
     bool duplex;
     /* The peer has said that it sends no more, so lingering is needed only if it did. */
     bool expects_silence;
+    bool counted; /* by sockets_admit */
 
     struct fifo in, out;
     uint64_t sent, sent_before_eof;
@@ -92,7 +96,7 @@ struct conn {
     uv_poll_t poll;
 };
 
-/* Takes `fd`. Returns NULL if the loop cannot poll it. */
+/* Takes `fd`. Returns NULL if the loop cannot poll it, or has no room for it. */
 struct conn *conn_accept(struct http_loop *loop, int fd, const union address *peer,
                          struct tls_context *tls);
 

@@ -1,6 +1,7 @@
 /* One exchange at a time: a pipelined request stays unparsed until the one before it has ended both
  * ways and its response has room. With no stream and the parser inside a body, the connection is
  * discarding the rest of a request that was answered early. */
+#include "http/census.h"
 #include "http/h1.h"
 
 enum {
@@ -296,6 +297,13 @@ static void on_retire(struct conn *conn)
         on_timed_out(conn);
 }
 
+static void survey(struct conn *conn, struct census *census)
+{
+    struct http_stream *stream = ((struct h1 *)conn->protocol)->stream;
+    census_add_conn(census, conn,
+                    stream ? census_add_stream(census, stream) : census_conn_weight(conn));
+}
+
 void h1_serve(struct conn *conn)
 {
     static const struct conn_ops ops = {
@@ -306,6 +314,7 @@ void h1_serve(struct conn *conn)
         .retire = on_retire,
         .timed_out = on_timed_out,
         .failed = on_failed,
+        .survey = survey,
         .free = h1_free,
     };
     h1_start(conn, &ops);

@@ -8,6 +8,7 @@
 #include "http/h2.h"
 
 #include "base/alloc.h"
+#include "http/census.h"
 #include "http/tls_session.h"
 
 enum {
@@ -17,6 +18,9 @@ enum {
     MAX_FAULTS = 1000,
     /* Frames that wait for a client that does not read. */
     MAX_QUEUED_FRAMES = 4096,
+    /* Estimates of what nghttp2 keeps. */
+    SESSION_BYTES = 32 * 1024,
+    QUEUED_FRAME_BYTES = 256,
 };
 
 static struct http_stream *find(struct h2 *h2, int32_t id)
@@ -236,6 +240,16 @@ static void on_timed_out(struct conn *conn)
     ((struct h2 *)conn->protocol)->role->timed_out(conn);
 }
 
+static void survey(struct conn *conn, struct census *census)
+{
+    struct h2 *h2 = conn->protocol;
+    size_t bytes = census_conn_weight(conn) + SESSION_BYTES + h2->block.cap + h2->cookies.cap +
+                   QUEUED_FRAME_BYTES * nghttp2_session_get_outbound_queue_size(h2->session);
+    list_foreach(stream, &h2->streams, struct http_stream, link)
+        bytes += census_add_stream(census, stream);
+    census_add_conn(census, conn, bytes);
+}
+
 static void on_free(struct conn *conn)
 {
     struct h2 *h2 = conn->protocol;
@@ -290,6 +304,7 @@ void h2_start(struct conn *conn, const struct h2_role *role)
         .retire = on_retire,
         .timed_out = on_timed_out,
         .failed = on_failed,
+        .survey = survey,
         .free = on_free,
     };
     struct h2 *h2 = xcalloc(1, sizeof *h2);

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "http/block.h"
+#include "http/census.h"
+#include "http/conn.h"
 #include "http/splice.h"
 
 enum {
@@ -71,6 +73,8 @@ struct http_loop *http_loop_new(uv_loop_t *uv)
     loop->refs = 1;
     list_init(&loop->tasks);
     list_init(&loop->conns);
+    sockets_init(&loop->sockets);
+    census_init(loop);
     uv_check_init(uv, &loop->check);
     uv_idle_init(uv, &loop->idle);
     loop->check.data = loop->idle.data = loop;
@@ -107,6 +111,7 @@ void loop_unref(struct http_loop *loop)
 {
     if (--loop->refs)
         return;
+    task_cancel(&loop->memory.census);
     timeout_queue_fini(&loop->grace);
     timeout_queue_fini(&loop->last_bytes);
     uv_close((uv_handle_t *)&loop->check, on_check_closed);

@@ -3,6 +3,7 @@
 
 #include "base/slice.h"
 #include "http/loop.h"
+#include "http/sockets.h"
 #include "http/timeout.h"
 
 enum {
@@ -29,6 +30,13 @@ struct http_loop {
     struct list conns;
     struct timeout_queue grace;      /* for a peer's part in closing a connection */
     struct timeout_queue last_bytes; /* for a server to take them from a client that is done */
+
+    struct loop_sockets sockets;
+    struct {
+        size_t budget;
+        int64_t credit, quiet_until_ms;
+        struct task census;
+    } memory;
 
     void *free_blocks[LOOP_BLOCK_ORDERS];
     size_t free_bytes;

@@ -7,6 +7,7 @@
 /* The `owner` of a server's connections. */
 struct server_side {
     struct http_server_options options;
+    struct list link; /* in its loop's */
     struct timeout_queue head_timeouts, idle_timeouts, stall_timeouts;
     bool draining;
 };

@@ -14,7 +14,6 @@ enum {
     STALL_TIMEOUT_MS = 5 * 60 * 1000,
     ACCEPTS_PER_TURN = 32,
     ACCEPT_PAUSE_MS = 50,
-    EVICTIONS_PER_PAUSE = 16,
 };
 
 /* The start of HTTP/2's connection preface, which no valid HTTP/1 request shares. */
@@ -95,14 +94,12 @@ static void adopt(void *arg, const struct accepted *accepted)
     timeout_start(&conn->timeout, &server->side.head_timeouts);
 }
 
-/* The listener stays readable while descriptors or memory are short, so polling it would spin.
- * Meanwhile the connections that have been idle longest make room. */
-static void pause_accepting(struct http_server *server)
+/* The listener stays readable while descriptors or memory are short, so polling it would spin. */
+static void pause_accepting(struct http_server *server, int code)
 {
     uv_poll_stop(server->poll);
     delay_start(server->accept_pause, ACCEPT_PAUSE_MS);
-    for (int i = 0; i < EVICTIONS_PER_PAUSE; i++)
-        timeout_queue_hasten(&server->side.idle_timeouts);
+    sockets_ran_out(server->loop, code);
 }
 
 static void on_acceptable(uv_poll_t *poll, int status, int events)
@@ -123,7 +120,7 @@ static void on_acceptable(uv_poll_t *poll, int status, int events)
             adopt(server, &accepted);
     }
     if (status < 0)
-        pause_accepting(server);
+        pause_accepting(server, -status);
 }
 
 static void start_accepting(void *arg)
@@ -183,6 +180,7 @@ struct http_server *http_server_new(struct http_loop *loop,
     timeout_queue_init(&side->idle_timeouts, loop->uv, options->idle_timeout_ms ?: IDLE_TIMEOUT_MS);
     timeout_queue_init(&side->stall_timeouts, loop->uv,
                        options->stall_timeout_ms ?: STALL_TIMEOUT_MS);
+    list_push_back(&loop->sockets.servers, &side->link);
     server->loop = loop_ref(loop);
     server->fd = fd;
     server->poll = take(poll);
@@ -218,6 +216,7 @@ void http_server_free(struct http_server *server)
     list_foreach(conn, &server->conns, struct conn, owner_link)
         conn_fail(conn, HTTP_ERROR_CLOSED, "the server is shutting down");
     task_cancel(&server->drained);
+    list_remove(&server->side.link);
     timeout_queue_fini(&server->side.head_timeouts);
     timeout_queue_fini(&server->side.idle_timeouts);
     timeout_queue_fini(&server->side.stall_timeouts);

@@ -64,6 +64,7 @@ struct http_stream {
     struct kept_head *out_head, *out_trailers;
 
     /* Servers only. */
+    const struct http_holder *holder;
     struct timeout_queue *stall_queue;
     struct timeout in_stall, out_stall;
     union address peer;
@@ -109,5 +110,6 @@ static inline struct http_fields kept_fields(const struct kept_head *kept)
     return kept ? kept->head.fields : (struct http_fields){0};
 }
 
-/* Takes NULL. */
+/* Both take NULL. */
+size_t gatherer_weight(const struct gatherer *gatherer);
 void gatherer_free(struct gatherer *gatherer);

@@ -130,6 +130,11 @@ void http_stream_collect(struct http_stream *stream, size_t limit,
     http_stream_watch(stream, &events, gatherer);
 }
 
+size_t gatherer_weight(const struct gatherer *gatherer)
+{
+    return gatherer ? gatherer->body.len : 0;
+}
+
 void gatherer_free(struct gatherer *gatherer)
 {
     if (!gatherer)

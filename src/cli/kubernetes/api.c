@@ -101,11 +101,9 @@ static void on_request(void *arg, struct http_stream *stream, const struct http_
     struct api *api = arg;
     struct api_request *request = api_request_new(&api->options, stream, &api->requests);
     scoped(err_fini) struct err err = {0};
-    if (!request)
-        return;
     if (text_has_prefix(request->path, LINKS_PAGE_PATH))
         links_serve_page(&api->passes, request);
-    else if (authenticate(api, request, &err))
+    else if (authenticate(api, request, &err) && api_check_target(request, &err))
         dispatch(api, request);
     else
         api_fail(request, &err);

@@ -9,9 +9,11 @@
 #include "base/clock.h"
 #include "base/delay.h"
 #include "base/fd_watch.h"
+#include "base/rations.h"
 
 enum {
-    FINE_BELOW_US = 10 * 1000
+    FINE_BELOW_US = 10 * 1000,
+    SHORTAGE_PAUSE_US = 100 * 1000,
 };
 
 struct prober {
@@ -63,6 +65,10 @@ static void on_checked(void *arg, enum probe_outcome outcome, const char *cause)
     struct prober *prober = arg;
     const struct prober_options *options = &prober->options;
     prober->check = NULL;
+    if (outcome == PROBE_FAILED && ration_descriptors_exhausted()) { /* no fault of the app's */
+        attempt_after(prober, SHORTAGE_PAUSE_US);
+        return;
+    }
     int64_t waited = waited_us(prober);
     probe_record(&prober->probe, outcome, waited);
     attempt_after(prober, probe_pause_us(&prober->probe, waited, *options->crowd));

@@ -6,10 +6,12 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/list.h"
+#include "base/rations.h"
 #include "node/net/socket.h"
 
 enum {
     TUNNELS_MAX = 4096,
+    DESCRIPTORS_SHARE = 16, /* of the process's, at two for a tunnel */
     CHUNK_SIZE = 64 * 1024,
 };
 
@@ -17,7 +19,7 @@ struct relay {
     uv_loop_t *loop;
     const struct directory *directory;
     struct list listeners, tunnels;
-    size_t tunnel_count;
+    size_t tunnel_count, tunnel_max;
     char chunk[CHUNK_SIZE];
 };
 
@@ -140,7 +142,8 @@ static void on_connection(void *arg, int client_fd)
 {
     struct listener *listener = arg;
     struct relay *relay = listener->relay;
-    int server_fd = relay->tunnel_count < TUNNELS_MAX ? connect_backend(listener, client_fd) : -1;
+    int server_fd =
+        relay->tunnel_count < relay->tunnel_max ? connect_backend(listener, client_fd) : -1;
     if (server_fd < 0) {
         reset_on_close(client_fd);
         close(client_fd);
@@ -186,6 +189,7 @@ struct relay *relay_new(uv_loop_t *loop, const struct directory *directory)
     relay->directory = directory;
     list_init(&relay->listeners);
     relay->tunnel_count = 0;
+    relay->tunnel_max = MIN(ration_descriptors() / DESCRIPTORS_SHARE / 2, TUNNELS_MAX);
     list_init(&relay->tunnels);
     return relay;
 }

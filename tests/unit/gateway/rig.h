@@ -33,7 +33,7 @@ static struct {
     struct gateway *gateway;
     struct endpoint public, internal;
     struct buf heard;
-    int fds[64];
+    int fds[256];
     size_t fd_count;
     _Atomic unsigned notices, idles;
     bool drained;
