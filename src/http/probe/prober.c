@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/delay.h"
 #include "base/fd_watch.h"
+#include "base/log.h"
 #include "base/rations.h"
 
 enum {
@@ -22,6 +23,7 @@ struct prober {
     struct delay *coarse;
     struct fd_watch *fine;
     struct check *check;
+    bool put_off;
 };
 
 static int64_t waited_us(const struct prober *prober)
@@ -66,9 +68,13 @@ static void on_checked(void *arg, enum probe_outcome outcome, const char *cause)
     const struct prober_options *options = &prober->options;
     prober->check = NULL;
     if (outcome == PROBE_FAILED && ration_descriptors_exhausted()) { /* no fault of the app's */
+        if (!prober->put_off)
+            log_warn("probe", "a probe is put off until knap can open another descriptor");
+        prober->put_off = true;
         attempt_after(prober, SHORTAGE_PAUSE_US);
         return;
     }
+    prober->put_off = false;
     int64_t waited = waited_us(prober);
     probe_record(&prober->probe, outcome, waited);
     attempt_after(prober, probe_pause_us(&prober->probe, waited, *options->crowd));

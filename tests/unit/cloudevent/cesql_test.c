@@ -168,7 +168,8 @@ static void test_bounds(void **state)
         size_t count;
         const char *end, *fault;
     } rows[] = {
-        {"", "a OR ", 250, "a"},
+        {"", "a OR ", CESQL_MAX_DEPTH, "a"},
+        {"", "a OR ", CESQL_MAX_DEPTH + 1, "a", "operators deep"},
         {"a IN (", "1,", 5000, "1)"},
         {"", "(", 9000, "", "operators deep"},
         {"", "-", 9000, "a", "operators deep"},
