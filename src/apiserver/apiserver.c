@@ -211,6 +211,19 @@ struct apiserver *apiserver_new(const struct apiserver_options *options, struct 
     return NULL;
 }
 
+void apiserver_shed(struct apiserver *server, void (*done)(void *arg), void *arg)
+{
+    http_server_shed(server->http, done, arg);
+}
+
+bool apiserver_is_busy(const struct apiserver *server)
+{
+    list_foreach(request, &server->requests, struct api_request, link)
+        if (!request->on_room && !text_eq(request->subresource, "exec"))
+            return true;
+    return false;
+}
+
 void apiserver_free(struct apiserver *server)
 {
     if (!server)

@@ -75,3 +75,8 @@ struct apiserver *apiserver_new(const struct apiserver_options *options, struct 
 
 /* Takes NULL. Cuts the requests that are still open. */
 void apiserver_free(struct apiserver *server);
+
+/* As http_server_shed. */
+void apiserver_shed(struct apiserver *server, void (*done)(void *arg), void *arg);
+/* Whether a call is open that will end by itself, which a watch, a log or a session need not. */
+bool apiserver_is_busy(const struct apiserver *server);

@@ -10,7 +10,7 @@
 /* Blocks, and fills `feed`, one end of a SOCK_SEQPACKET pair, until the other end is shut. */
 void socket_feed_fill(int feed);
 
-/* From now on the subnet, in host order, is reached through `feed`, which is borrowed. Call it
+/* From now on the subnet, in host order, is reached through `feed`, which it takes. Call it
  * before any thread exists. */
 void socket_feed_use(int feed, uint32_t network, int prefix);
 

@@ -1,11 +1,13 @@
-/* serve.c: `knap serve`, from its flags to its exit.
+/* serve.c: `knap serve`, from its flags to its loop.
  *
  * Standalone, as root it binds the listeners and starts the keeper; then it gives up its
  * privileges, and only then starts threads and reads anything from the network. */
+#include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -17,8 +19,10 @@
 #include "cli/kubeconfig.h"
 #include "cli/kubernetes.h"
 #include "cli/kubernetes/login.h"
-#include "cli/standalone.h"
+#include "cli/serve_loop.h"
+#include "cli/standalone/successor.h"
 #include "node/keeper/keeper.h"
+#include "node/spec/strings.h"
 
 #define LISTEN_TLS "127.0.0.1:8443"
 #define LISTEN_METRICS "127.0.0.1:9090"
@@ -27,16 +31,11 @@ enum {
     WORKERS_MAX = 256,
     /* A large node should not make a replica large. More replicas add capacity. */
     REPLICA_WORKERS = 4,
-    DRAIN_MS = 30 * 1000,
-    /* A replica stops for every update and node drain, while its pods run on. */
-    REPLICA_DRAIN_MS = 300 * 1000,
 };
 
 /* Told apart from a flag of the same value by their addresses. */
 static const char LISTEN[] = "127.0.0.1:8080", LISTEN_INTERNAL[] = "127.0.0.1:8081",
                   LISTEN_API[] = "127.0.0.1:6443";
-
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct serve_flags {
     const char *data_dir, *pod_cidr, *cgroup, *listen, *listen_internal, *api, *log_level,
@@ -45,16 +44,6 @@ struct serve_flags {
     bool kubernetes, serving_only, eventing_only;
     struct flag_list cdi_dirs;
     int64_t workers;
-};
-
-struct server {
-    uv_loop_t loop;
-    uv_signal_t signals[countof(stop_signals)];
-    uv_poll_t keeper_gone;
-    struct standalone *standalone; /* or */
-    struct kubernetes *kubernetes;
-    bool stopping;
-    struct err *err;
 };
 
 static int64_t usable_cores(void)
@@ -193,141 +182,6 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static void on_stopped(void *arg)
-{
-    struct server *server = arg;
-    uv_stop(&server->loop);
-}
-
-static void on_signal(uv_signal_t *handle, int number)
-{
-    struct server *server = handle->data;
-    if (!server->stopping) {
-        int drain_ms = server->kubernetes ? REPLICA_DRAIN_MS : DRAIN_MS;
-        log_info("serve", "stopping: open requests get %d s", drain_ms / 1000);
-        server->stopping = true;
-        if (server->kubernetes)
-            kubernetes_stop(server->kubernetes, drain_ms, on_stopped, server);
-        else
-            standalone_stop(server->standalone, drain_ms, on_stopped, server);
-    } else if (number == SIGINT) {
-        on_stopped(server);
-    }
-}
-
-/* keeper_stop reports it. */
-static void on_keeper_gone(uv_poll_t *handle, int status, int events)
-{
-    (void)status;
-    (void)events;
-    on_stopped(handle->data);
-}
-
-/* `how` is SIG_BLOCK or SIG_UNBLOCK. A signal that comes during start-up waits for the loop, so
- * that the host is clean by the time the command returns. */
-static void mask_signals(int how)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < countof(stop_signals); i++)
-        sigaddset(&set, stop_signals[i]);
-    pthread_sigmask(how, &set, NULL);
-}
-
-static bool under_nohup(void)
-{
-    struct sigaction action;
-    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-static void watch_signals(struct server *server)
-{
-    for (size_t i = 0; i < countof(stop_signals); i++) {
-        uv_signal_init(&server->loop, &server->signals[i]);
-        server->signals[i].data = server;
-        if (stop_signals[i] != SIGHUP || !under_nohup())
-            uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
-    }
-}
-
-/* All that is left is to clean up, which a late signal must not cut short. */
-static void ignore_signals(struct server *server)
-{
-    mask_signals(SIG_BLOCK);
-    for (size_t i = 0; i < countof(stop_signals); i++) {
-        uv_close((uv_handle_t *)&server->signals[i], NULL);
-        signal(stop_signals[i], SIG_IGN);
-    }
-}
-
-static bool server_init(struct server *server, struct err *err)
-{
-    *server = (struct server){.err = err};
-    int failure = uv_loop_init(&server->loop);
-    if (failure)
-        return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(failure));
-    watch_signals(server);
-    return true;
-}
-
-static void server_fini(struct server *server)
-{
-    ignore_signals(server);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&server->loop);
-}
-
-static bool run(const struct standalone_options *options, struct err *err)
-{
-    const struct keeper_info *host = keeper_info(options->keeper);
-    struct server server;
-    if (!server_init(&server, err))
-        return false;
-    uv_poll_init(&server.loop, &server.keeper_gone, host->gone_fd);
-    server.keeper_gone.data = &server;
-    uv_poll_start(&server.keeper_gone, UV_READABLE, on_keeper_gone);
-
-    server.standalone = standalone_new(&server.loop, options, err);
-    bool started = server.standalone;
-    if (started) {
-        if (host->warning)
-            log_warn("serve", "%s", host->warning);
-        log_info("serve", "ready: Services answer on %s; export KUBECONFIG=%s",
-                 address_format(&options->public.address).text, host->kubeconfig);
-        mask_signals(SIG_UNBLOCK);
-        uv_run(&server.loop, UV_RUN_DEFAULT);
-    }
-
-    standalone_free(server.standalone);
-    uv_close((uv_handle_t *)&server.keeper_gone, NULL);
-    server_fini(&server);
-    return started;
-}
-
-static void on_failed(void *arg, const struct err *err)
-{
-    struct server *server = arg;
-    err_set(server->err, err->code, "%s", err->message);
-    on_stopped(server);
-}
-
-static bool run_replica(struct kubernetes_options *options, struct err *err)
-{
-    struct server server;
-    if (!server_init(&server, err))
-        return false;
-    options->failed = on_failed;
-    options->arg = &server;
-    server.kubernetes = kubernetes_new(&server.loop, options, err);
-    if (server.kubernetes) {
-        mask_signals(SIG_UNBLOCK);
-        uv_run(&server.loop, UV_RUN_DEFAULT);
-    }
-    kubernetes_free(server.kubernetes);
-    server_fini(&server);
-    return !err->code;
-}
-
 static const char *unless_default(const char *text, const char *fallback)
 {
     return text == fallback ? NULL : text;
@@ -373,10 +227,9 @@ static bool serve_kubernetes(const struct serve_flags *f, struct err *err)
         else if (ok)
             ok = listen_on(listener, rows[i].flag, rows[i].given ?: usual, err);
     }
-    signal(SIGPIPE, SIG_IGN);
-    mask_signals(SIG_BLOCK);
+    serve_hold_signals();
     raise_descriptor_limit();
-    ok = ok && dir_make(AT_FDCWD, f->data_dir, 0700, err) && run_replica(&options, err);
+    ok = ok && dir_make(AT_FDCWD, f->data_dir, 0700, err) && serve_replica(&options, err);
     for (size_t i = 0; i < countof(rows); i++)
         fd_drop(&rows[i].listener->fd);
     return ok;
@@ -413,8 +266,17 @@ static struct listener listener_in(const struct keeper *keeper, enum listener_sl
     return listener;
 }
 
+/* As it was executed, with its symbolic links, since an upgrade may repoint one. */
+static char *own_path(void)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    scoped(free_drop) char *folder = getcwd(NULL, 0);
+    return !path || *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder ?: "", path);
+}
+
 static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
 {
+    scoped(free_drop) char *binary = own_path();
     scoped(free_drop) char *addresses = xasprintf("%s %s %s %s %s", f->listen, f->listen_internal,
                                                   f->api, f->listen_tls ?: "", f->metrics ?: "");
     return keeper_start(
@@ -422,6 +284,7 @@ static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
             .data_dir = f->data_dir,
             .cgroup = f->cgroup,
             .pod_cidr = f->pod_cidr,
+            .binary = binary,
             .listen = open_listeners,
             .arg = f,
             .addresses = addresses,
@@ -431,16 +294,30 @@ static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
         err);
 }
 
+static void bequest_fini(struct bequest *bequest)
+{
+    json_decref(bequest->remnants);
+}
+
 bool command_serve(int argc, char **argv, struct err *err)
 {
+    scoped(strings_fini) struct strings words = {0}; /* as they were before they are parsed */
+    strings_add(&words, xstrdup(program_invocation_name));
+    for (int i = 0; i < argc; i++)
+        strings_add(&words, xstrdup(argv[i]));
     scoped(flags_fini) struct serve_flags flags = {0};
     if (!parse_flags(argc, argv, &flags, err))
         return false;
     if (flags.kubernetes)
         return serve_kubernetes(&flags, err);
-    signal(SIGPIPE, SIG_IGN);
-    mask_signals(SIG_BLOCK);
-    struct keeper *keeper = start_keeper(&flags, err);
+    if (successor_is_on_trial())
+        return successor_stand_trial(err);
+    serve_hold_signals();
+    scoped(bequest_fini) struct bequest bequest = {0};
+    bool upgraded = successor_has_bequest();
+    if (upgraded && !successor_inherit(&bequest, err))
+        return false;
+    struct keeper *keeper = upgraded ? keeper_resume(bequest.ties, err) : start_keeper(&flags, err);
     if (!keeper)
         return false;
     const struct standalone_options options = {
@@ -451,10 +328,11 @@ bool command_serve(int argc, char **argv, struct err *err)
         .tls = listener_in(keeper, SLOT_TLS),
         .metrics = listener_in(keeper, SLOT_METRICS),
         .workers = (unsigned)flags.workers,
+        .bequest = upgraded ? &bequest : NULL,
     };
     raise_descriptor_limit();
-    if (keeper_confine(keeper, err) && run(&options, err))
-        return keeper_stop(keeper, err);
+    if (upgraded || keeper_confine(keeper, err))
+        return serve_standalone(&options, (char **)strings_list(&words), err);
     keeper_give_up(keeper);
     return false;
 }

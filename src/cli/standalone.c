@@ -3,10 +3,12 @@
 #include "apiserver/apiserver.h"
 #include "autoscale/autoscale.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/log_history.h"
 #include "cli/data/formats.h"
 #include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
+#include "cli/standalone/remnant.h"
 #include "cluster/local.h"
 #include "eventing/control/control.h"
 #include "eventing/kafka/kafka.h"
@@ -54,6 +56,7 @@ struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_optio
 {
     struct standalone *s = xcalloc(1, sizeof *s);
     s->keeper = options->keeper;
+    s->relay.fd = -1;
     log_history_enable();
     pthread_mutex_init(&s->wire_lock, NULL);
     pthread_cond_init(&s->wire_changed, NULL);
@@ -67,7 +70,7 @@ struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_optio
 }
 
 /* Pods that are stopped with knap are no news about their revisions, so nothing may react. */
-static void stop_controllers(struct standalone *s)
+void standalone_stop_controllers(struct standalone *s)
 {
     standalone_set_wire(s, false);
     apiserver_free(take(s->apiserver));
@@ -83,7 +86,9 @@ static void stop_controllers(struct standalone *s)
 static void on_drained(void *arg)
 {
     struct standalone *s = arg;
-    stop_controllers(s);
+    if (--s->draining)
+        return;
+    standalone_stop_controllers(s);
     node_stop(s->node, s->stopped, s->stopped_arg);
 }
 
@@ -91,6 +96,8 @@ void standalone_stop(struct standalone *s, int64_t drain_ms, void (*done)(void *
 {
     s->stopped = done;
     s->stopped_arg = arg;
+    s->draining = 2;
+    remnants_drain(s->remnants, drain_ms, on_drained, s);
     gateway_drain(s->gateway, drain_ms, on_drained, s);
 }
 
@@ -98,11 +105,14 @@ void standalone_free(struct standalone *s)
 {
     if (!s)
         return;
-    stop_controllers(s);
+    standalone_stop_controllers(s);
     if (s->node)
         node_free(s->node);
+    remnants_free(s->remnants);
     if (s->gateway)
         gateway_free(s->gateway);
+    tls_context_free(s->relay_tls);
+    fd_drop(&s->relay.fd);
     plane_free(s->plane);
     standalone_free_telemetry(s);
     image_store_close(s->images);

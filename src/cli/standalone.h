@@ -5,6 +5,7 @@
 
 #include "base/address.h"
 
+struct bequest;
 struct keeper;
 struct standalone;
 
@@ -18,6 +19,7 @@ struct standalone_options {
     struct listener public, internal, api;
     struct listener tls, metrics; /* fd is -1 for one that is off */
     unsigned workers;
+    const struct bequest *bequest; /* after an upgrade; takes its relay and its remnants */
 };
 
 /* Starts every part, and then writes the kubeconfig. */

@@ -21,6 +21,7 @@
 #include "gateway/ownership.h"
 #include "gateway/reconciler.h"
 #include "gateway/replicas.h"
+#include "gateway/succession.h"
 #include "http/pool.h"
 #include "http/server.h"
 
@@ -238,4 +239,61 @@ json_t *gateway_take_demand(struct gateway *gateway)
 void gateway_set_leading(struct gateway *gateway, bool leading)
 {
     reconciler_mute(gateway->reconciler, !leading);
+}
+
+void gateway_drain_guest(struct gateway *gateway)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_drain_guest(gateway->workers[i]);
+}
+
+void gateway_name_successor(struct gateway *gateway, const union address *address,
+                            struct tls_context *tls)
+{
+    gateway->queues.successor = *address;
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_name_successor(gateway->workers[i], tls);
+}
+
+bool gateway_guest_is_idle(struct gateway *gateway)
+{
+    bool idle = true;
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        idle = worker_guest_is_idle(gateway->workers[i]) && idle;
+    return idle;
+}
+
+void gateway_suspend(struct gateway *gateway)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_suspend(gateway->workers[i]);
+    gateway->queues.hooks = (struct gateway_hooks){0};
+    queues_leave(&gateway->queues);
+}
+
+bool gateway_resume(struct gateway *gateway, struct err *err)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        if (!worker_start(gateway->workers[i], err))
+            return false;
+    return true;
+}
+
+json_t *gateway_read_loads(struct gateway *gateway)
+{
+    return queues_read_loads(&gateway->queues);
+}
+
+void gateway_hurry(struct gateway *gateway)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        worker_hurry(gateway->workers[i]);
+}
+
+bool gateway_is_empty(const struct gateway *gateway)
+{
+    for (unsigned i = 0; i < gateway->worker_count; i++)
+        if (!worker_is_empty(gateway->workers[i]))
+            return false;
+    return true;
 }

@@ -33,6 +33,9 @@ struct gateway_guest {
     void (*stop)(void *state);
 
     void *arg;
+
+    /* For succession.h: whether a request that it has taken is still without an answer. */
+    bool (*has_requests)(void *state);
 };
 
 /* Safe on any thread. Runs `run` between two of the loop's callbacks. What was posted before `stop`

@@ -4,7 +4,12 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "gateway/queue_private.h"
+
+enum {
+    GUEST_TIMEOUT_S = 300
+};
 
 struct ownership {
     pthread_mutex_t lock; /* of `owners`; taken after a queue's */
@@ -31,6 +36,8 @@ void ownership_free(struct ownership *ownership)
 static struct shard_owner owner_of(const struct queue *queue)
 {
     struct ownership *ownership = queue->queues->ownership;
+    if (queue->queues->left || text_eq(queue->key, QUEUE_FOR_GUEST))
+        return (struct shard_owner){SHARD_ELSEWHERE, queue->queues->successor};
     if (!ownership || !queue->concurrency)
         return (struct shard_owner){.state = SHARD_HERE};
     pthread_mutex_lock(&ownership->lock);
@@ -148,6 +155,33 @@ static void add_leftovers(struct queue *queue, json_t *out)
     json_auto_t *loads = read_loads(queue);
     if (json_object_size(loads))
         json_object_set(out, queue->key, loads);
+}
+
+static bool is_any(const struct queue *queue)
+{
+    (void)queue;
+    return true;
+}
+
+void queues_leave(struct queues *queues)
+{
+    queues->left = true;
+    visit_queues(queues, is_any, follow, NULL);
+}
+
+json_t *queues_read_loads(struct queues *queues)
+{
+    json_t *loads = json_object();
+    visit_queues(queues, may_have_leftovers, add_leftovers, loads);
+    return loads;
+}
+
+struct queue *queues_open_for_guest(struct queues *queues)
+{
+    struct queue *queue = queue_open(queues, "", "");
+    queue_set_limits(queue, (struct queue_limits){
+                                .exists = true, .unscaled = true, .timeout_s = GUEST_TIMEOUT_S});
+    return queue;
 }
 
 json_t *queues_read_leftovers(struct queues *queues)

@@ -12,6 +12,14 @@ json_t *queues_read_leftovers(struct queues *queues);
 void queues_set_leftovers(struct queues *queues, const json_t *leftovers);
 json_t *queues_take_demand(struct queues *queues);
 
+/* These two need no queues_share. From the first on, the successor owns every queue. */
+void queues_leave(struct queues *queues);
+json_t *queues_read_loads(struct queues *queues);
+
+/* A reference to the queue in which the guest's requests go to the successor. */
+struct queue *queues_open_for_guest(struct queues *queues);
+#define QUEUE_FOR_GUEST "/" /* its name */
+
 /* Whether its slots are not this replica's to give. */
 bool queue_is_away(const struct queue *queue);
 

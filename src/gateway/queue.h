@@ -31,6 +31,8 @@ struct queues {
     pthread_mutex_t lock;
     struct map by_name;
     struct ownership *ownership; /* NULL for a gateway on its own */
+    union address successor;     /* owns the guest's queue, and every queue once `left` is set */
+    _Atomic bool left;
 };
 
 /* Frees the queues that remain, whoever refers to them. No request may be open. */

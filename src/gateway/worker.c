@@ -10,6 +10,7 @@
 #include "gateway/fields.h"
 #include "gateway/front.h"
 #include "gateway/gate.h"
+#include "gateway/ownership.h"
 #include "gateway/refusal.h"
 #include "http/overload.h"
 #include "http/server.h"
@@ -19,6 +20,7 @@ struct listener {
     struct worker *worker;
     struct http_server *server;
     enum worker_stage drained_in;
+    _Atomic bool empty; /* it has been shed, and has no connection left */
 };
 
 struct stage {
@@ -50,6 +52,9 @@ struct worker {
     struct queues *queues;
     struct gateway_peers peers;
     struct stage stages[WORKER_STAGES];
+    struct tls_context *successor_tls;
+    bool diverts; /* the guest's requests go to the successor */
+    _Atomic bool guest_idle, guest_answered;
 
     size_t listener_count;
     struct listener listeners[];
@@ -77,26 +82,44 @@ static void wake(struct inbox *inbox)
         uv_async_send(&worker->remote_wake);
 }
 
-static void on_request(void *arg, struct http_stream *stream, const struct http_head *head,
-                       bool end)
+/* As if it had been relayed here, so that it goes on unchanged. */
+static void divert(struct worker *worker, struct http_stream *stream, bool end)
 {
-    (void)head;
-    struct listener *listener = arg;
-    struct worker *worker = listener->worker;
-    bool internal = listener->drained_in == WORKER_DRAIN_INTERNAL;
+    proxy_start_relayed(&worker->proxy, stream, end, queues_open_for_guest(worker->queues),
+                        (struct relay_note){.hops = 1});
+}
+
+static void serve(struct worker *worker, struct http_stream *stream, bool end, bool internal)
+{
     if (worker->proxy.closed) { /* an event accepted now would miss the hand-over of the log */
         refusal_send(stream, 503, "ShuttingDown", "knap is stopping and takes no more requests.");
         return;
     }
-    if (internal && worker->guest.offer && worker->guest.offer(worker->guest_state, stream, end))
-        return;
     struct route route;
+    if (internal && worker->diverts) {
+        if (routes_find(worker->front.routes, http_stream_head(stream), true, &route) ==
+            ROUTES_NO_HOST) {
+            divert(worker, stream, end);
+            return;
+        }
+    } else if (internal && worker->guest.offer &&
+               worker->guest.offer(worker->guest_state, stream, end)) {
+        return;
+    }
     if (!front_admit(&worker->front, stream, internal, &route))
         return;
     if (route.has_policy)
         gate_start(&worker->gate, stream, end, &route);
     else
         proxy_start(&worker->proxy, stream, end, &route, NULL);
+}
+
+static void on_request(void *arg, struct http_stream *stream, const struct http_head *head,
+                       bool end)
+{
+    (void)head;
+    struct listener *listener = arg;
+    serve(listener->worker, stream, end, listener->drained_in == WORKER_DRAIN_INTERNAL);
 }
 
 static void on_peer_request(void *arg, struct http_stream *stream, const struct http_head *head,
@@ -111,6 +134,8 @@ static void on_peer_request(void *arg, struct http_stream *stream, const struct 
         refusal_send(stream, 503, "OwnerUnsettled",
                      "The replicas of knap do not agree on who owns %.*s; try again.",
                      SLICE_ARG(revision));
+    } else if (slice_eq(revision, SLICE(QUEUE_FOR_GUEST))) {
+        serve(worker, stream, end, true);
     } else {
         scoped(free_drop) char *ns = slice_dup(slice_cut(&revision, '/'));
         scoped(free_drop) char *name = slice_dup(revision);
@@ -342,6 +367,96 @@ void worker_wind_down(struct worker *worker, enum worker_stage stage, void (*don
     worker->stages[stage] = (struct stage){worker, done, arg, 1};
     worker_post(worker, run_stage, &worker->stages[stage]);
 }
+
+/* Succession */
+
+static void on_guest_drained(void *arg)
+{
+    struct worker *worker = arg;
+    worker->guest_idle = true;
+}
+
+static void drain_guest(void *arg)
+{
+    struct worker *worker = arg;
+    worker->guest.drain(worker->guest_state, on_guest_drained, worker);
+}
+
+void worker_drain_guest(struct worker *worker)
+{
+    worker_post(worker, drain_guest, worker);
+}
+
+static void start_diverting(void *arg)
+{
+    struct worker *worker = arg;
+    worker->proxy.relay.tls = worker->successor_tls;
+    worker->diverts = true;
+}
+
+void worker_name_successor(struct worker *worker, struct tls_context *tls)
+{
+    worker->successor_tls = tls;
+    worker_post(worker, start_diverting, worker);
+}
+
+static void check_guest(void *arg)
+{
+    struct worker *worker = arg;
+    worker->guest_answered = !worker->guest.has_requests(worker->guest_state);
+}
+
+bool worker_guest_is_idle(struct worker *worker)
+{
+    if (!worker->successor_tls)
+        return worker->guest_idle;
+    worker_post(worker, check_guest, worker);
+    return worker->guest_answered;
+}
+
+static void on_empty(void *arg)
+{
+    struct listener *listener = arg;
+    listener->empty = true;
+}
+
+static void suspend(void *arg)
+{
+    struct worker *worker = arg;
+    worker->guest.stop(worker->guest_state);
+    worker->guest = (struct gateway_guest){0};
+    for (size_t i = 0; i < worker->listener_count; i++)
+        http_server_shed(worker->listeners[i].server, on_empty, &worker->listeners[i]);
+    uv_stop(&worker->loop);
+}
+
+void worker_suspend(struct worker *worker)
+{
+    worker_post(worker, suspend, worker);
+    pthread_join(worker->thread, NULL);
+}
+
+static void hurry(void *arg)
+{
+    struct worker *worker = arg;
+    for (size_t i = 0; i < worker->listener_count; i++)
+        http_server_drain(worker->listeners[i].server, on_empty, &worker->listeners[i]);
+}
+
+void worker_hurry(struct worker *worker)
+{
+    worker_post(worker, hurry, worker);
+}
+
+bool worker_is_empty(const struct worker *worker)
+{
+    for (size_t i = 0; i < worker->listener_count; i++)
+        if (!worker->listeners[i].empty)
+            return false;
+    return true;
+}
+
+/* Stopping */
 
 static void halt(void *arg)
 {

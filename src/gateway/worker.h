@@ -40,3 +40,12 @@ void worker_wind_down(struct worker *worker, enum worker_stage stage, void (*don
  * pass between workers, so halt all of them before freeing any. */
 void worker_halt(struct worker *worker);
 void worker_free(struct worker *worker);
+
+/* Each has the contract of its namesake in succession.h. After worker_suspend, and for a worker
+ * that is not to be freed, worker_start carries on. */
+void worker_drain_guest(struct worker *worker);
+void worker_name_successor(struct worker *worker, struct tls_context *tls);
+bool worker_guest_is_idle(struct worker *worker);
+void worker_suspend(struct worker *worker);
+void worker_hurry(struct worker *worker);
+bool worker_is_empty(const struct worker *worker);

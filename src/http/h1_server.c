@@ -19,7 +19,7 @@ static bool in_body(const struct h1 *h1)
 static bool may_continue(const struct conn *conn)
 {
     const struct server_side *side = conn->owner;
-    return ((struct h1 *)conn->protocol)->keep_alive && !side->draining;
+    return ((struct h1 *)conn->protocol)->keep_alive && (!side->draining || side->shedding);
 }
 
 static void await_request(struct conn *conn)
@@ -31,7 +31,7 @@ static void await_request(struct conn *conn)
         return;
     }
     h1->used = h1->idle = true;
-    timeout_start(&conn->timeout, &side->idle_timeouts);
+    timeout_start(&conn->timeout, side->shedding ? &side->head_timeouts : &side->idle_timeouts);
     conn_reoffer(conn);
 }
 
@@ -107,7 +107,8 @@ static struct h1_framing choose_framing(const struct http_stream *stream,
 
     /* A client that was not told to continue may never send its body. */
     bool unwanted = head->status >= 400 && h1->parser.left > MAX_DISCARDED;
-    if (h1->until_close || (in_body(h1) && (h1->awaits_continue || unwanted)))
+    const struct server_side *side = stream->conn->owner;
+    if (side->shedding || h1->until_close || (in_body(h1) && (h1->awaits_continue || unwanted)))
         h1->keep_alive = false;
     if (!may_continue(stream->conn))
         framing.connection = SLICE("close");
@@ -288,10 +289,12 @@ static void on_timed_out(struct conn *conn)
 static void on_retire(struct conn *conn)
 {
     struct h1 *h1 = conn->protocol;
+    struct server_side *side = conn->owner;
     if (h1->stream)
         return;
-    /* A request that is on its way gets a moment to arrive. */
-    if (!h1->used || conn_has_input(conn))
+    if (side->shedding)
+        timeout_start(&conn->timeout, &side->head_timeouts);
+    else if (!h1->used || conn_has_input(conn)) /* a request on its way gets a moment to arrive */
         timeout_start(&conn->timeout, &conn->loop->grace);
     else
         on_timed_out(conn);

@@ -10,6 +10,7 @@ struct server_side {
     struct list link; /* in its loop's */
     struct timeout_queue head_timeouts, idle_timeouts, stall_timeouts;
     bool draining;
+    bool shedding; /* it drains, but an HTTP/1 connection ends only with an answer that says so */
 };
 
 /* The `owner` of a pool's connections, which list themselves here by their `owner_link`. */

@@ -52,7 +52,9 @@ static size_t on_first_input(struct conn *conn, struct slice input)
 
 static void await_first_request(struct conn *conn)
 {
-    timeout_start(&conn->timeout, &conn->loop->grace);
+    const struct server_side *side = conn->owner;
+    if (!side->shedding)
+        timeout_start(&conn->timeout, &conn->loop->grace);
 }
 
 static void check_drained(struct http_server *server)
@@ -194,18 +196,29 @@ struct http_server *http_server_new(struct http_loop *loop,
     return server;
 }
 
-void http_server_drain(struct http_server *server, void (*done)(void *arg), void *arg)
+static void wind_down(struct http_server *server, bool shedding, void (*done)(void *arg), void *arg)
 {
     stop_accepting(server);
     server->on_drained = done;
     server->drained_arg = arg;
-    if (!server->side.draining) {
+    if (!server->side.draining || server->side.shedding != shedding) {
         server->side.draining = true;
+        server->side.shedding = shedding;
         list_foreach(conn, &server->conns, struct conn, owner_link)
             if (conn_alive(conn))
                 conn->ops->retire(conn);
     }
     check_drained(server);
+}
+
+void http_server_drain(struct http_server *server, void (*done)(void *arg), void *arg)
+{
+    wind_down(server, false, done, arg);
+}
+
+void http_server_shed(struct http_server *server, void (*done)(void *arg), void *arg)
+{
+    wind_down(server, true, done, arg);
 }
 
 void http_server_free(struct http_server *server)

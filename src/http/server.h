@@ -46,6 +46,10 @@ struct http_server *http_server_new(struct http_loop *loop,
  * server when it is due. */
 void http_server_drain(struct http_server *server, void (*done)(void *arg), void *arg);
 
+/* The same for a server whose listener another takes over, so that no request may be lost: an idle
+ * HTTP/1 connection gets the time for a head, to bring its last. A drain may follow. */
+void http_server_shed(struct http_server *server, void (*done)(void *arg), void *arg);
+
 /* Takes NULL. Cuts every connection; neither on_request nor a drain's `done` runs afterwards.
  * Streams that are still open get on_error later in the loop's turn, and must still be closed. */
 void http_server_free(struct http_server *server);

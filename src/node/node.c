@@ -140,6 +140,14 @@ void node_free(struct node *node)
     mailbox_close(node->mailbox);
 }
 
+struct network *node_leave(struct node *node)
+{
+    struct network *network = take(node->network);
+    node_free(node);
+    network_suspend(network);
+    return network;
+}
+
 void node_wake(struct node *node, const char *ns, const char *deployment)
 {
     engine_wake(node->engine, ns, deployment);

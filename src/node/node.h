@@ -16,6 +16,7 @@
 struct cluster;
 struct image_store;
 struct keeper;
+struct network;
 struct node;
 
 struct node_pod_use {
@@ -53,6 +54,8 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
 /* Stops every pod and calls `done`. No hook runs afterwards. */
 void node_stop(struct node *node, void (*done)(void *), void *arg);
 void node_free(struct node *node);
+/* In place of these two: frees the node, whose pods run on, and returns its network, suspended. */
+struct network *node_leave(struct node *node);
 
 /* Safe on any thread until node_free. Runs at least one pod of the Deployment, at once, while its
  * spec.replicas is still zero. That lapses when spec.replicas catches up or, failing that, after

@@ -271,6 +271,29 @@ static bool remember_item(void *node, const struct cluster_item *item)
     return true;
 }
 
+static bool publish_item(void *arg, const struct cluster_item *item)
+{
+    struct node *node = arg;
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *service = obj_parse(item->bytes, &err);
+    json_auto_t *endpoints = cluster_get(node->cluster, KIND_ENDPOINTS, item->ns, item->name);
+    network_put(node->network, service_new(service, endpoints));
+    return true;
+}
+
+/* Pods that outlived the last server look names up before the first pass is over. */
+static void start_dns(struct node *node)
+{
+    scoped(err_fini) struct err err = {0};
+    scoped(selector_drop) struct selector *live =
+        selector_parse("!" LABEL_SERVERLESS_SERVICE, &err);
+    if (keeper_info(node->keeper)->inherited)
+        cluster_scan(node->cluster,
+                     &(struct cluster_query){.kind = KIND_CORE_SERVICE, .labels = live},
+                     publish_item, node);
+    network_start_dns(node->network);
+}
+
 /* Learns which cluster IPs are taken. Knative's own Services are many, and have none. */
 bool services_begin(struct node *node, struct err *err)
 {
@@ -278,6 +301,7 @@ bool services_begin(struct node *node, struct err *err)
         selector_parse("!" LABEL_SERVERLESS_SERVICE ",!" LABEL_ROUTE, err);
     cluster_scan(node->cluster, &(struct cluster_query){.kind = KIND_CORE_SERVICE, .labels = plain},
                  remember_item, node);
+    start_dns(node);
     /* A namespace that was deleted just before the last stop refuses new objects for a while. */
     json_auto_t *ns = cluster_get(node->cluster, KIND_NAMESPACE, NULL, INGRESS_NAMESPACE);
     return obj_deleting(ns) || ensure_gateway_services(node, err);

@@ -1,5 +1,4 @@
 """What knap adds to the host, that it all goes again, and why knap refuses to start."""
-import contextlib
 import ctypes
 import fcntl
 import json
@@ -12,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.footprint import ALWAYS, Footprint, children, output
 from harness.host import CLONE_NEWNET, until
 from harness.namespace import service
-
-ALWAYS = {"min-scale": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -27,52 +25,6 @@ def own_network():
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         yield
         assert libc.setns(shared.fileno(), CLONE_NEWNET) == 0
-
-
-def output(*command):
-    return subprocess.check_output(command, text=True)
-
-
-def children(pid):
-    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children")
-            for child in path.read_text().split()]
-
-
-def alive(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
-
-
-class Footprint:
-    """What a knap that runs the Service "hello" has on the host."""
-
-    def __init__(self, knap):
-        self.knap, self.ns = knap, knap.namespace("default")
-        self.ns.deploy("hello", scaling=ALWAYS)
-        self.bridge_address = self.ns.sh("hello", "ip route").split()[2]
-        self.bridge = json.loads(output("ip", "-j", "route", "show", "table", "local",
-                                        self.bridge_address))[0]["dev"]
-        self.instance = self.bridge.removeprefix("knap")
-        self.keeper = knap.keeper()
-        self.pods = children(self.keeper)
-        self.cgroups = (knap.data_dir / "keeper/cgroups").read_text().split()
-        assert all(self.left().values()), self.left()
-
-    def left(self):
-        return {
-            "processes": list(filter(alive, [self.keeper, *self.pods])),
-            "links": [link["ifname"] for link in json.loads(output("ip", "-j", "link"))
-                      if self.instance in link["ifname"]],
-            "table": self.instance in output("nft", "list", "tables"),
-            "cgroups": list(filter(os.path.exists, self.cgroups)),
-            "files": list(self.knap.data_dir.glob("keeper/scratch/*")),
-        }
-
-    def assert_gone(self):
-        assert not any(self.left().values()), self.left()
-        assert str(self.knap.data_dir) not in Path("/proc/thread-self/mounts").read_text()
-        return True
 
 
 def answers(knap):
@@ -99,9 +51,13 @@ def open_stream(knap, lines):
 
 
 def test_a_closed_terminal_drains(own_knap):
-    knap = own_knap()
+    knap = own_knap(start=False)
+    terminal, knap.stdin = os.openpty()
+    knap.start().import_image()
+    os.close(knap.stdin)
     footprint = Footprint(knap)
     with open_stream(knap, 10) as stream:
+        os.close(terminal)
         os.killpg(knap.process.pid, signal.SIGHUP)
         until(lambda: "stopping" in knap.log(), "the drain")
         os.killpg(knap.process.pid, signal.SIGHUP)  # the shell sends one, and the kernel another
@@ -115,9 +71,9 @@ def test_nohup_outlasts_the_terminal_and_a_second_ctrl_c_does_not_wait(own_knap)
     command = knap.command()
     knap.command = lambda: ["nohup", *command]
     knap.start().import_image()
-    os.killpg(knap.process.pid, signal.SIGHUP)
     footprint = Footprint(knap)
     with open_stream(knap, 100000):
+        knap.upgrade()
         os.killpg(knap.process.pid, signal.SIGINT)
         until(lambda: "stopping" in knap.log(), "the drain")
         os.killpg(knap.process.pid, signal.SIGINT)

@@ -100,6 +100,8 @@ def test_subordinate_ids_pasta_and_limits(cgroup, outside_port, own_knap):
 
     pod = rootless.processes()["app"]
     knap.restart(signal.SIGKILL)
+    with ns.hold("app"):
+        knap.upgrade()
     assert ns.request("app").text == "Hello World!\n" and rootless.processes()["app"] == pod
 
 

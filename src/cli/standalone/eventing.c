@@ -45,6 +45,11 @@ static void drain(void *station, void (*done)(void *arg), void *arg)
     station_drain(station, done, arg);
 }
 
+static bool has_requests(void *station)
+{
+    return station_has_requests(station);
+}
+
 static void stop(void *station)
 {
     station_stop(station);
@@ -52,5 +57,5 @@ static void stop(void *station)
 
 struct gateway_guest standalone_plane_guest(struct plane *plane)
 {
-    return (struct gateway_guest){start, offer, drain, stop, plane};
+    return (struct gateway_guest){start, offer, drain, stop, plane, has_requests};
 }

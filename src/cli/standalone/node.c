@@ -18,9 +18,10 @@ static void on_pod_retire(void *gateway, const char *ns, const char *revision, c
     gateway_pod_retire(gateway, ns, revision, pod, drained, arg);
 }
 
+/* With the requests of remnants, which gateway_pod_load leaves out. */
 static uint32_t read_pod_load(void *gateway, const char *ns, const char *revision, const char *pod)
 {
-    return gateway_pod_load(gateway, ns, revision, pod);
+    return gateway_pod_watch(gateway, ns, revision, pod).load;
 }
 
 static void on_pod_failed(void *gateway, const char *ns, const char *revision, const char *reason,

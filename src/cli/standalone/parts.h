@@ -6,6 +6,7 @@
 
 #include "base/slice.h"
 #include "cli/standalone.h"
+#include "http/tls.h"
 
 struct standalone {
     struct keeper *keeper;
@@ -22,6 +23,12 @@ struct standalone {
     struct kafka *kafka;
     struct apiserver *apiserver;
 
+    /* From the first upgrade on: where remnants relay requests to the server of the day. */
+    struct remnants *remnants;
+    struct listener relay;
+    struct tls_context *relay_tls;
+    uint8_t relay_key[TLS_SHARED_KEY_BYTES];
+
     /* Gateway and node call each other from their own threads. The gateway's side of that wire is
      * guarded, so that it can be connected after both exist and cut before either goes. */
     pthread_mutex_t wire_lock;
@@ -34,6 +41,7 @@ struct standalone {
 
     void (*stopped)(void *);
     void *stopped_arg;
+    unsigned draining; /* of the gateway and the remnants */
 };
 
 typedef bool standalone_start_fn(struct standalone *s, const struct standalone_options *options,
@@ -42,6 +50,11 @@ typedef bool standalone_start_fn(struct standalone *s, const struct standalone_o
 standalone_start_fn standalone_start_telemetry, standalone_start_gateway, standalone_start_node,
     standalone_start_serving, standalone_start_sources, standalone_start_api;
 
+/* Takes `fd`, which listens. */
+bool standalone_take_relay(struct standalone *s, int fd, const uint8_t key[TLS_SHARED_KEY_BYTES],
+                           struct err *err);
+
+void standalone_stop_controllers(struct standalone *s);
 void standalone_free_telemetry(struct standalone *s);
 
 /* For the API's options. */

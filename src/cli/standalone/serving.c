@@ -1,6 +1,7 @@
 #include "serving/serving.h"
 #include "autoscale/autoscale.h"
 #include "cli/standalone/parts.h"
+#include "cli/standalone/remnant.h"
 #include "gateway/gateway.h"
 #include "node/node.h"
 
@@ -8,6 +9,7 @@ static struct autoscale_demand read_demand(void *arg, const char *ns, const char
 {
     struct standalone *s = arg;
     struct gateway_demand seen = gateway_read_demand(s->gateway, ns, revision);
+    remnants_add_demand(s->remnants, ns, revision, &seen);
     return (struct autoscale_demand){.requests = seen.requests,
                                      .request_us = seen.request_us,
                                      .open = seen.open,

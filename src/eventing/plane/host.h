@@ -50,4 +50,5 @@ struct station *station_start(struct plane *plane, unsigned number, struct gatew
                               uv_loop_t *uv, struct http_loop *http);
 bool station_offer(struct station *station, struct http_stream *stream, bool end);
 void station_drain(struct station *station, void (*done)(void *arg), void *arg);
+bool station_has_requests(const struct station *station);
 void station_stop(struct station *station);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cloudevent/json_format.h"
+#include "eventing/plane/early.h"
 #include "eventing/plane/intake.h"
 #include "eventing/plane/message.h"
 #include "eventing/plane/station.h"
@@ -50,6 +51,7 @@ static void forget_body(struct arrival *arrival)
 static void arrival_free(struct arrival *arrival)
 {
     list_remove(&arrival->lodger.link);
+    arrival->intake.station->arriving--;
     forget_body(arrival);
     http_stream_close(arrival->stream);
     intake_fini(&arrival->intake);
@@ -215,6 +217,7 @@ static void begin(struct station *station, struct entrance *entrance, struct htt
     };
     arrival->span = span_begin_request(head->fields, arrival->start_us);
     list_push_back(&station->lodgers, &arrival->lodger.link);
+    station->arriving++;
 
     scoped(err_fini) struct err err = {0};
     if (!has_room(arrival, head->sized ? head->length : 0, &err)) {
@@ -266,7 +269,8 @@ bool station_offer(struct station *station, struct http_stream *stream, bool end
         respond(stream,
                 &(struct intake_result){405, "MethodNotAllowed", "events are sent by POST"});
     } else if (found == ENTRANCE_FOUND) {
-        begin(station, entrance, stream, end);
+        if (entrance->kind != ENTRANCE_EARLY || !early_hold(station, stream, end))
+            begin(station, entrance, stream, end);
     } else {
         struct intake_result result = intake_misaddressed(found);
         respond(stream, &result);

@@ -104,6 +104,11 @@ void station_drain(struct station *station, void (*done)(void *arg), void *arg)
     station_relax(station);
 }
 
+bool station_has_requests(const struct station *station)
+{
+    return station->arriving > 0;
+}
+
 void station_stop(struct station *station)
 {
     pthread_mutex_lock(&station->lock);

@@ -45,6 +45,7 @@ struct station {
 
     struct list lodgers;
     size_t body_bytes; /* of the requests that are being read */
+    size_t arriving;   /* requests that have no answer yet */
     size_t busy;       /* deliveries that a drain waits for */
     bool draining;
     void (*drained)(void *arg);

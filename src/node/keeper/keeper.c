@@ -183,8 +183,9 @@ static bool attach(struct keeper *keeper, const char *binary, struct err *err)
     info->gateway_fd = greeting->fds[2];
     info->dns_udp_fd = greeting->fds[3];
     info->dns_tcp_fd = greeting->fds[4];
-    if (info->fed)
-        socket_feed_use(greeting->fds[count], info->service_network, info->service_prefix - 1);
+    if (info->fed) /* for good: a remnant still connects to pods when the keeper has been left */
+        socket_feed_use(take_fd(greeting->fds[count]), info->service_network,
+                        info->service_prefix - 1);
     if (!keeper->layout.data_dir)
         layout_name(&keeper->layout, info->data_dir);
     info->kubeconfig = keeper->layout.kubeconfig;

@@ -323,6 +323,8 @@ struct dns *dns_new(uv_loop_t *loop, int udp_fd, int tcp_fd, const struct direct
 
 void dns_free(struct dns *dns)
 {
+    if (!dns)
+        return;
     list_foreach(client, &dns->clients, struct client, link)
         client_free(client);
     list_foreach(forward, &dns->forwards, struct forward, link)

@@ -69,11 +69,43 @@ void network_unlisten(struct network *network, const union address *address)
 static void begin(void *arg)
 {
     struct network *network = arg;
+    network->relay = relay_new(&network->thread.loop, &network->directory);
+}
+
+static void start_dns(void *arg)
+{
+    struct network *network = arg;
     const struct keeper_info *host = network->host;
-    uv_loop_t *loop = &network->thread.loop;
-    network->dns =
-        dns_new(loop, host->dns_udp_fd, host->dns_tcp_fd, &network->directory, RESOLV_PATH);
-    network->relay = relay_new(loop, &network->directory);
+    network->dns = dns_new(&network->thread.loop, host->dns_udp_fd, host->dns_tcp_fd,
+                           &network->directory, RESOLV_PATH);
+}
+
+void network_start_dns(struct network *network)
+{
+    mailbox_post(network->thread.mailbox, start_dns, network);
+}
+
+static void stop_accepting(void *arg)
+{
+    struct network *network = arg;
+    dns_free(take(network->dns));
+    relay_stop_accepting(network->relay);
+}
+
+void network_suspend(struct network *network)
+{
+    mailbox_post(network->thread.mailbox, stop_accepting, network);
+    loop_thread_suspend(&network->thread);
+}
+
+bool network_resume(struct network *network, struct err *err)
+{
+    return loop_thread_resume(&network->thread, err);
+}
+
+bool network_is_empty(const struct network *network)
+{
+    return relay_is_empty(network->relay);
 }
 
 struct network *network_new(const struct keeper_info *host, struct err *err)

@@ -19,7 +19,8 @@ struct relay {
     uv_loop_t *loop;
     const struct directory *directory;
     struct list listeners, tunnels;
-    size_t tunnel_count, tunnel_max;
+    _Atomic size_t tunnel_count;
+    size_t tunnel_max;
     char chunk[CHUNK_SIZE];
 };
 
@@ -194,13 +195,23 @@ struct relay *relay_new(uv_loop_t *loop, const struct directory *directory)
     return relay;
 }
 
+void relay_stop_accepting(struct relay *relay)
+{
+    list_foreach(listener, &relay->listeners, struct listener, link)
+        listener_free(listener);
+}
+
+bool relay_is_empty(const struct relay *relay)
+{
+    return relay->tunnel_count == 0;
+}
+
 void relay_free(struct relay *relay)
 {
     if (!relay)
         return;
     list_foreach(tunnel, &relay->tunnels, struct tunnel, link)
         tunnel_free(tunnel, true);
-    list_foreach(listener, &relay->listeners, struct listener, link)
-        listener_free(listener);
+    relay_stop_accepting(relay);
     free(relay);
 }

@@ -17,4 +17,8 @@ void relay_listen(struct relay *relay, const union address *address, int fd);
 /* Closes the sockets of a cluster IP. Connections that are open carry on. */
 void relay_unlisten(struct relay *relay, struct in_addr ip);
 
+/* Closes every socket, but leaves it open to other processes. */
+void relay_stop_accepting(struct relay *relay);
+bool relay_is_empty(const struct relay *relay); /* safe on any thread */
+
 void relay_free(struct relay *relay);

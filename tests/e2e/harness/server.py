@@ -21,10 +21,11 @@ class Knap(Client):
         self.log_path = self.folder / "knap.log"
         self.port, self.internal_port, self.api_port = free_port(), free_port(), free_port()
         self.tls_port, self.metrics_port = free_port(), free_port()
+        self.binary, self.stdin = BINARY, subprocess.DEVNULL
         self.process, self.killed = None, False
 
     def command(self):
-        return [BINARY, "serve", "--data-dir", self.data_dir,
+        return [self.binary, "serve", "--data-dir", self.data_dir,
                 "--listen", f"127.0.0.1:{self.port}",
                 "--listen-internal", f"127.0.0.1:{self.internal_port}",
                 "--listen-tls", f"127.0.0.1:{self.tls_port}",
@@ -33,7 +34,7 @@ class Knap(Client):
 
     def spawn(self):
         with self.log_path.open("a") as log:
-            self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stdout=log,
+            self.process = subprocess.Popen(self.command(), stdin=self.stdin, stdout=log,
                                             stderr=log, env=self.env, process_group=0)
 
     def start(self):
@@ -76,6 +77,14 @@ class Knap(Client):
         if pid := self.keeper():
             os.kill(pid, signal.SIGTERM)
             until(lambda: not self.keeper(), "the keeper to end")
+
+    def upgrade(self):
+        """Sends HUP, and waits for the next server."""
+        before = self.log().count("ready: Services answer")
+        self.process.send_signal(signal.SIGHUP)
+        until(lambda: self.log().count("ready: Services answer") > before or
+              self.process.poll() is not None, "the upgrade")
+        assert self.process.poll() is None, self.log()
 
     def restart(self, number=signal.SIGTERM):
         self.stop(number)
