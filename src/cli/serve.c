@@ -315,7 +315,7 @@ bool command_serve(int argc, char **argv, struct err *err)
     serve_hold_signals();
     scoped(bequest_fini) struct bequest bequest = {0};
     bool upgraded = successor_has_bequest();
-    if (upgraded && !successor_inherit(&bequest, err))
+    if (upgraded && !successor_inherit(&bequest, (char **)strings_list(&words), err))
         return false;
     struct keeper *keeper = upgraded ? keeper_resume(bequest.ties, err) : start_keeper(&flags, err);
     if (!keeper)

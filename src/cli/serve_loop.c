@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cli/standalone/notify.h"
+#include "cli/standalone/retreat.h"
 #include "cli/standalone/upgrade.h"
 #include "node/keeper/keeper.h"
 
@@ -181,6 +182,7 @@ static bool run(const struct standalone_options *options, char **argv, struct er
 
     server.standalone = standalone_new(&server.loop, options, err);
     bool started = server.standalone;
+    retreat_disarm();
     if (started) {
         if (host->warning)
             log_warn("serve", "%s", host->warning);

@@ -9,6 +9,7 @@
 #include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cli/standalone/remnant.h"
+#include "cli/standalone/retreat.h"
 #include "cluster/local.h"
 #include "eventing/control/control.h"
 #include "eventing/kafka/kafka.h"
@@ -65,6 +66,7 @@ struct standalone *standalone_new(uv_loop_t *loop, const struct standalone_optio
         ok = parts[i](s, options, err);
     if (ok)
         return s;
+    retreat_if_armed(err);
     standalone_free(s);
     return NULL;
 }

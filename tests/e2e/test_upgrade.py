@@ -101,7 +101,7 @@ def test_no_request_is_dropped_and_no_pod_restarted(own_knap):
             (writers.send_event, 2)]]
         with ns.hold("full"):
             for turn in range(20 if LONG else 2):
-                if turn % 3 == 0:  # it cannot wait through more upgrades than that
+                if turn % 4 == 0:  # it cannot wait through more upgrades than that
                     queued = stack.enter_context(contextlib.closing(knap.connect()))
                     queued.request("POST", "/echo", "patient", {"Host": ns.host("full")})
                 for _ in range(2):
@@ -123,10 +123,11 @@ def test_no_request_is_dropped_and_no_pod_restarted(own_knap):
     read = len(ns.logs("reader"))
     until(lambda: len(ns.logs("reader")) > read, "the connection to the cluster IP to go on")
     assert identities(ns) == before
-    until(lambda: len(remnants(knap)) == 1, "all but the remnant with that connection to end")
+    if LONG:  # its idle connections keep the later remnants for 30 s
+        until(lambda: len(remnants(knap)) == 1, "all but the remnant with that connection to end")
     ns.delete("pods", "reader")
     ns.delete("deployments", "db")
-    until(lambda: not remnants(knap), "the last remnant to end")
+    until(lambda: not remnants(knap), "the remnants to end")
     knap.stop()
     assert notice(knap) == "STOPPING=1"
 
@@ -157,7 +158,8 @@ def test_a_binary_that_cannot_take_over_is_refused(own_knap):
     knap, ns = start(own_knap)
     ns.deploy("hello", scaling=ALWAYS)
     with open(BINARY, "rb") as real:
-        cut_short = real.read(100_000)
+        whole = real.read()
+    cut_short = whole[:100_000]
     for change, cause in [
         (knap.binary.unlink, "No such file"),
         (lambda: install(knap, cut_short), "it was ended by signal"),
@@ -171,6 +173,19 @@ def test_a_binary_that_cannot_take_over_is_refused(own_knap):
             assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
         assert cause in knap.log().splitlines()[-1]
         assert os.path.samefile(f"/proc/{knap.pid()}/exe", BINARY)
+
+    # These pass the trial. One cannot open its database, and the other crashes as it starts.
+    before = identities(ns)
+    for turn, (sound, broken) in enumerate([(b"%s/objects.db\0", b"%s/objects/db\0"),
+                                            (b"\0uv_poll_init\0", b"\0abort\0\0\0\0\0\0\0\0")]):
+        assert sound in whole
+        install(knap, whole.replace(sound, broken))
+        with ns.hold("hello"):
+            knap.upgrade()
+            assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
+        assert knap.log().count("the old one is back") == turn + 1
+        assert os.path.samefile(f"/proc/{knap.pid()}/exe", BINARY)
+    assert ns.request("hello").status == 200 and identities(ns) == before
 
     install(knap)
     catalog = knap.data_dir / "server/images/catalog.json"

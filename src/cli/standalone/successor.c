@@ -15,11 +15,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/data/formats.h"
+#include "cli/standalone/retreat.h"
 
-/* The first holds JSON: {handover, keeper, dataDir}. The second names a descriptor. Neither they
+/* The first holds JSON: {handover, keeper, dataDir}. The others name descriptors. Neither they
  * nor the answer may ever change. */
 #define TRIAL_VARIABLE "KNAP_TRIAL"
 #define BEQUEST_VARIABLE "KNAP_BEQUEST"
+#define PREDECESSOR_VARIABLE "KNAP_PREDECESSOR"
 #define TRIAL_ANSWER "knap can take over\n"
 
 enum {
@@ -74,15 +76,16 @@ static void on_trial_overdue(void *arg)
     uv_process_kill(&trial->process, SIGKILL);
 }
 
-/* The environment and one more entry, both borrowed. setenv would not be safe beside threads. */
-static char **environment_with(char *entry)
+/* One more entry before those of `others`, all borrowed. setenv would not be safe beside threads.
+ */
+static char **environment_with(char *entry, char **others)
 {
     size_t count = 0;
-    while (environ[count])
+    while (others[count])
         count++;
     char **all = xcalloc(count + 2, sizeof *all);
     all[0] = entry;
-    memcpy(all + 1, environ, count * sizeof *all);
+    memcpy(all + 1, others, count * sizeof *all);
     return all;
 }
 
@@ -98,7 +101,7 @@ struct trial *successor_try(uv_loop_t *loop, int binary, char **argv, const char
                                    (int)keeper_protocol(), "dataDir", obj_text(data_dir));
     scoped(free_drop) char *text = obj_dump(terms);
     scoped(free_drop) char *entry = xasprintf(TRIAL_VARIABLE "=%s", text);
-    scoped(free_drop) char **environment = environment_with(entry);
+    scoped(free_drop) char **environment = environment_with(entry, environ);
     uv_stdio_container_t streams[] = {{.flags = UV_IGNORE},
                                       {UV_INHERIT_FD, .data.fd = trial->output},
                                       {UV_INHERIT_FD, .data.fd = trial->output},
@@ -154,13 +157,23 @@ bool successor_stand_trial(struct err *err)
            fputs(TRIAL_ANSWER, stdout) >= 0;
 }
 
-static void set_descriptor_flags(const struct bequest *bequest, int flags)
+/* Those of the bequest, and of the file that describes it. The list ends with -1. */
+static int *list_descriptors(const struct bequest *bequest, int file)
 {
-    fcntl(bequest->ties.control, F_SETFD, flags);
-    fcntl(bequest->ties.lock, F_SETFD, flags);
-    fcntl(bequest->relay_fd, F_SETFD, flags);
+    const int usual[] = {file, bequest->ties.control, bequest->ties.lock, bequest->relay_fd};
+    size_t count = countof(usual);
+    int *fds = xcalloc(count + json_array_size(bequest->remnants) + 1, sizeof *fds);
+    memcpy(fds, usual, sizeof usual);
     obj_each(remnant, bequest->remnants)
-        fcntl((int)obj_int(remnant, "link", -1), F_SETFD, flags);
+        fds[count++] = (int)obj_int(remnant, "link", -1);
+    fds[count] = -1;
+    return fds;
+}
+
+static void set_descriptor_flags(const int *fds, int flags)
+{
+    for (; *fds >= 0; fds++)
+        fcntl(*fds, F_SETFD, flags);
 }
 
 bool successor_exec(int binary, char **argv, const struct bequest *bequest, struct err *err)
@@ -175,11 +188,15 @@ bool successor_exec(int binary, char **argv, const struct bequest *bequest, stru
     if (file < 0 || !fd_write_all(file, slice_of(text)) || lseek(file, 0, SEEK_SET) < 0)
         return err_errno(err, "cannot write down what the new server needs");
     scoped(free_drop) char *entry = xasprintf(BEQUEST_VARIABLE "=%d", file);
-    scoped(free_drop) char **environment = environment_with(entry);
-    set_descriptor_flags(bequest, 0);
-    fexecve(binary, argv, environment);
-    log_error("serve", "the new binary cannot be executed after all, so the old one carries on: %s",
-              strerror(errno));
+    scoped(free_drop) char **environment = environment_with(entry, environ);
+    scoped(free_drop) int *fds = list_descriptors(bequest, file);
+    set_descriptor_flags(fds, 0);
+    int own = open("/proc/self/exe", O_PATH);
+    scoped(free_drop) char *way_back = xasprintf(PREDECESSOR_VARIABLE "=%d", own);
+    scoped(free_drop) char **with_way_back = environment_with(way_back, environment);
+    fexecve(binary, argv, with_way_back);
+    log_error("serve", "cannot execute the new binary: %s", strerror(errno));
+    fd_drop(&own);
     execve("/proc/self/exe", argv, environment);
     return err_errno(err, "cannot execute the running binary anew");
 }
@@ -189,15 +206,37 @@ bool successor_has_bequest(void)
     return getenv(BEQUEST_VARIABLE) != NULL;
 }
 
-bool successor_inherit(struct bequest *bequest, struct err *err)
+static int take_descriptor(const char *variable)
+{
+    int64_t number = -1;
+    text_to_i64(getenv(variable) ?: "", 0, INT32_MAX, &number);
+    unsetenv(variable);
+    fcntl((int)number, F_SETFD, FD_CLOEXEC);
+    return (int)number;
+}
+
+/* The predecessor then gets the same bequest, but no way back of its own. */
+static void keep_way_back(const struct bequest *bequest, char **argv, int file)
+{
+    scoped(free_drop) int *fds = list_descriptors(bequest, file);
+    set_descriptor_flags(fds, FD_CLOEXEC);
+    int predecessor = take_descriptor(PREDECESSOR_VARIABLE);
+    if (predecessor < 0) {
+        log_error("serve", "not upgraded: the new binary did not start, so the old one is back");
+        close(file);
+        return;
+    }
+    lseek(file, 0, SEEK_SET);
+    char *entry = xasprintf(BEQUEST_VARIABLE "=%d", file);
+    retreat_arm(predecessor, argv, environment_with(entry, environ), take(fds));
+}
+
+bool successor_inherit(struct bequest *bequest, char **argv, struct err *err)
 {
     /* Executing a descriptor names the process by its number, and opens it to its user. */
     prctl(PR_SET_NAME, program_invocation_short_name);
     prctl(PR_SET_DUMPABLE, 0);
-    int64_t number = -1;
-    text_to_i64(getenv(BEQUEST_VARIABLE), 0, INT32_MAX, &number);
-    unsetenv(BEQUEST_VARIABLE);
-    scoped(fd_drop) int file = (int)number;
+    scoped(fd_drop) int file = take_descriptor(BEQUEST_VARIABLE);
     scoped(buf_fini) struct buf text = {0};
     scoped(buf_fini) struct buf key = {0};
     json_auto_t *record =
@@ -213,6 +252,6 @@ bool successor_inherit(struct bequest *bequest, struct err *err)
         .remnants = json_incref(obj_get(record, "remnants")),
     };
     memcpy(bequest->relay_key, key.data, key.len);
-    set_descriptor_flags(bequest, FD_CLOEXEC);
+    keep_way_back(bequest, argv, take_fd(file));
     return true;
 }

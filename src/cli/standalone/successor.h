@@ -33,4 +33,5 @@ bool successor_is_on_trial(void);
 bool successor_stand_trial(struct err *err);
 
 bool successor_has_bequest(void);
-bool successor_inherit(struct bequest *bequest, struct err *err);
+/* Arms the retreat to the old binary. `argv` must last as long as that. */
+bool successor_inherit(struct bequest *bequest, char **argv, struct err *err);
