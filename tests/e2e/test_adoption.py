@@ -8,16 +8,20 @@ from pathlib import Path
 
 import pytest
 
+from harness import standby
 from harness.devices import deploy, knap_with_cards, pod_of
 from harness.flows import Subscribers
-from harness.footprint import Footprint, alive, children, identities, output, processes_of
+from harness.footprint import (ALWAYS, Footprint, alive, children, identities, output,
+                               processes_of)
 from harness.host import until
 from harness.load import Load
+from harness.namespace import QUICK
 from harness.workloads import (TCP_READY, app, container_status, deployment, pod, ready_pods,
                                script)
 from harness.writers import KeptAlive, Writers
 
-ROUNDS = 200 if os.environ.get("KNAP_LONG") else 4
+LONG = bool(os.environ.get("KNAP_LONG"))
+ROUNDS = 200 if LONG else 4
 
 
 def on_signal(text):
@@ -90,6 +94,51 @@ def test_a_nap_and_a_device_are_adopted():
         assert identities(ns) == before
 
 
+@pytest.mark.long
+@pytest.mark.skipif(not LONG, reason="waits for several scales to zero")
+@pytest.mark.parametrize("hand_over", [lambda knap: knap.restart(signal.SIGKILL),
+                                       lambda knap: knap.upgrade()], ids=["kill", "hup"])
+def test_a_standby_is_adopted_only_once_it_is_a_pod(own_knap, hand_over):
+    knap = own_knap()
+    ns = knap.namespace("default")
+    for name in "used", "unused":
+        ns.deploy(name, scaling=QUICK)
+    ready = until(lambda: len(found := standby.waiting(knap)) == 2 and found, "the standbys")
+    name = ns.request("used").headers["X-Pod"]
+    pid = ready.pop(name)
+    ns.wait("pods", name)
+
+    hand_over(knap)
+    with ns.hold("used") as answering:
+        assert answering == name and alive(pid)
+        until(lambda: not alive(*ready.values()) and
+              os.listdir(knap.data_dir / "keeper/scratch") ==
+              [ns.get("pods", name)["metadata"]["uid"]], "the unused standby to go")
+    assert ns.request("unused").status == 200
+    until(lambda: len(standby.waiting(knap)) == 2, "new standbys")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not LONG, reason="a rare sequence")
+def test_pods_that_a_restored_backup_does_not_know_are_stopped(own_knap):
+    knap = own_knap()
+    ns, backup = knap.namespace("default"), knap.folder / "backup"
+    ns.deploy("early", scaling=ALWAYS)
+    early = identities(ns)
+    knap.cli("backup", "--data-dir", knap.data_dir, backup)
+    ns.deploy("late", scaling=ALWAYS)
+    ns.create(pod("bare", app()))
+    ns.wait("pods", "bare")
+    late = [identity[2] for name, identity in identities(ns).items() if name not in early]
+    knap.stop(signal.SIGKILL)
+
+    (knap.data_dir / "server").rename(knap.folder / "server.old")
+    knap.cli("restore", "--data-dir", knap.data_dir, backup)
+    knap.start()
+    until(lambda: not any(map(alive, late)) and identities(ns) == early, "the late pods to go")
+    assert ns.request("early").status == 200
+
+
 def holdings(knap, footprint):
     """What the keeper has besides its pods' own, and the UIDs of those that it has anything of."""
     keeper = knap.keeper()
@@ -137,7 +186,7 @@ def test_kills_at_random_moments(own_knap):
 
     with Subscribers() as subscribers:
         writers = Writers(ns, subscribers)
-        at_first = settle()
+        at_first, keepers = settle(), 0
         for number in range(ROUNDS):
             of_keeper = number % 4 == 1 if ROUNDS < 10 else dice.random() < 0.2
             before = until(lambda: ns.request("hello").status == 200 and identities(ns, steady))
@@ -164,10 +213,13 @@ def test_kills_at_random_moments(own_knap):
             client.close()
             writers.producer.close()
             if of_keeper:
+                keepers += 1
                 assert not any(alive(identity[2]) for identity in before.values())
             else:
                 assert identities(ns, steady) == before, f"round {number} of seed {seed}"
         writers.assert_nothing_lost()
+        print(f"{ROUNDS} rounds of seed {seed}, {keepers} with the keeper: "
+              f"{len(writers.objects)} objects and {len(writers.events)} events acknowledged")
 
     scale(2)
     ready_pods(ns, "churn", 2)
