@@ -6,7 +6,6 @@ subscriber and whatever stands between them share all cores.
 import contextlib
 import os
 import re
-import statistics
 import subprocess
 import time
 import urllib.request
@@ -23,8 +22,8 @@ from memory import total_mb
 from result import Result
 from rig import own_processes, running_knap
 
-ROUNDS = 5
-SECONDS = 3
+ROUNDS = 7
+SECONDS = 2
 CONNECTIONS = 64
 TRIGGERS = 100
 BACKLOG = 1_000_000
@@ -92,7 +91,7 @@ def post(folder: Path, port: int, url: str, seconds: int) -> int:
     return int(re.findall(r"(\d+) requests in", output)[0])
 
 
-def us_per_event(folder: Path, subscriber: Subscriber, port: int, url: str, seconds: int) -> float:
+def per_second(folder: Path, subscriber: Subscriber, port: int, url: str, seconds: int) -> float:
     """The clock runs until the subscriber has as many events as were acknowledged."""
     before, start = subscriber.received(), time.monotonic()
     count = post(folder, port, url, seconds)
@@ -100,17 +99,17 @@ def us_per_event(folder: Path, subscriber: Subscriber, port: int, url: str, seco
     elapsed = time.monotonic() - start
     # Only those that wrk left unanswered may come on top. More would be deliveries made twice.
     assert subscriber.received() - before <= count + 2 * CONNECTIONS
-    return elapsed * 1e6 / count
+    return count / elapsed
 
 
 def take_turns(folder: Path, subscriber: Subscriber,
                routes: dict[str, tuple[int, str]]) -> dict[str, list[float]]:
     samples: dict[str, list[float]] = {name: [] for name in routes}
     for route in routes.values():
-        us_per_event(folder, subscriber, *route, 1)
+        per_second(folder, subscriber, *route, 1)
     for _ in range(ROUNDS):
         for name, route in routes.items():
-            samples[name].append(us_per_event(folder, subscriber, *route, SECONDS))
+            samples[name].append(per_second(folder, subscriber, *route, SECONDS))
     return samples
 
 
@@ -126,11 +125,6 @@ def add_broker(ns: Namespace, name: str, subscriber: str, triggers: int) -> str:
     return str(broker["status"]["address"]["url"])
 
 
-def rates(samples: dict[str, list[float]]) -> str:
-    return "events per second: " + ", ".join(
-        f"{name} {1e6 / statistics.median(values):,.0f}" for name, values in samples.items())
-
-
 def rate(folder: Path) -> Result:
     with running_knap(folder) as ns, contextlib.ExitStack() as stack:
         subscriber = Subscriber(stack.enter_context(running_nginx(folder, SUBSCRIBER)))
@@ -139,10 +133,10 @@ def rate(folder: Path) -> Result:
         for workers in (1, len(os.sched_getaffinity(0))):
             port = stack.enter_context(
                 running_nginx(folder, PROXY, UPSTREAM % subscriber.address, workers))
-            routes[f"nginx ({workers})"] = (port, url)
+            routes[f"nginx ×{workers}"] = (port, url)
         samples = take_turns(folder, subscriber, routes)
-    return Result(f"Time per 1 KiB event, stored and delivered, {CONNECTIONS} connections", "µs",
-                  samples, 1 / 0.4, rates(samples))
+    return Result("Events of 1 KiB, stored and delivered", "a second", samples, 0.5, paired=True,
+                  at_least=True)
 
 
 def many_triggers(folder: Path) -> Result:
@@ -151,8 +145,8 @@ def many_triggers(folder: Path) -> Result:
         samples = take_turns(folder, subscriber, {
             "knap": (ingress, add_broker(ns, "many", subscriber.address, TRIGGERS)),
             "one Trigger": (ingress, add_broker(ns, "one", subscriber.address, 1))})
-    return Result(f"Time per event with {TRIGGERS} Triggers, of which one matches", "µs", samples,
-                  1 / 0.8, rates(samples))
+    return Result(f"Events with {TRIGGERS} Triggers, of which one matches", "a second", samples,
+                  0.8, paired=True, at_least=True)
 
 
 def backlog(folder: Path) -> Result:

@@ -59,11 +59,10 @@ def started(command: Command) -> Iterator["subprocess.Popen[str]"]:
 
 
 def rounds(names: list[str], seconds: float) -> Iterator[str]:
-    """The names in whole rounds, each in the reverse order of the one before."""
+    """The names in whole rounds. All wait equally long between their turns."""
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         yield from names
-        names = names[::-1]
 
 
 def cpu_per_request(proxy: Proxy, turn: Callable[[], None]) -> float:

@@ -79,6 +79,15 @@ void gauge_free(struct gauge *gauge)
     free(gauge);
 }
 
+bool gauge_absorb(struct gauge *gauge)
+{
+    const struct scaler_reading reading = gauge_read(gauge);
+    if (!scaler_absorb(&gauge->scaler, &reading))
+        return false;
+    publish(gauge, &reading, false);
+    return true;
+}
+
 struct activity_plan gauge_update(struct gauge *gauge, const struct scaler_setting *setting,
                                   bool poked)
 {

@@ -25,6 +25,9 @@ void gauge_free(struct gauge *gauge);
 
 struct scaler_reading gauge_read(const struct gauge *gauge);
 
+/* scaler_absorb, with a fresh reading. */
+bool gauge_absorb(struct gauge *gauge);
+
 /* scaler_update, which also keeps the gauge ticking. */
 struct activity_plan gauge_update(struct gauge *gauge, const struct scaler_setting *setting,
                                   bool poked);

@@ -272,6 +272,10 @@ void pod_autoscalers_free(struct pod_autoscalers *all)
 void pod_autoscalers_poke(struct pod_autoscalers *all, const char *ns, const char *name)
 {
     scoped(free_drop) char *key = xasprintf("%s/%s", ns, name);
+    /* A queue that stays long pokes a hundred times a second, and a pass parses five objects. */
+    struct gauge *gauge = map_get(&all->gauges, key);
+    if (gauge && gauge_absorb(gauge))
+        return;
     map_put(&all->poked, key, all);
     controller_enqueue_first(all->controller, ns, name);
 }

@@ -97,6 +97,15 @@ enum scaler_news scaler_tick(struct scaler *scaler, const struct scaler_reading 
                                                                                  : SCALER_SAME;
 }
 
+bool scaler_absorb(struct scaler *scaler, const struct scaler_reading *reading)
+{
+    int32_t wanted = scaler->decider.want, most = scaler->setting.scaling.max_scale;
+    if (!wanted || activity_is_inactive(&scaler->activity))
+        return false;
+    note_requests(scaler, reading, true);
+    return scaler->decider.want == wanted || (most && wanted >= most);
+}
+
 struct activity_plan scaler_update(struct scaler *scaler, const struct scaler_setting *setting,
                                    const struct scaler_reading *reading, bool poked)
 {

@@ -61,6 +61,10 @@ enum scaler_news {
 /* Every SCALER_TICK_MS: samples, and every other time decides. */
 enum scaler_news scaler_tick(struct scaler *scaler, const struct scaler_reading *reading);
 
+/* Takes in the requests of this moment, and tells whether the last plan still stands. If not,
+ * scaler_update must follow, as poked. */
+bool scaler_absorb(struct scaler *scaler, const struct scaler_reading *reading);
+
 /* Forgets all that would ask for more than `pods`, as autoscale_yield describes. */
 void scaler_yield(struct scaler *scaler, int32_t pods, const struct scaler_reading *reading);
 

@@ -21,6 +21,7 @@ struct fixture {
     struct autoscale_demand demand;
     int64_t demand_ms;
     int64_t born_ms;
+    unsigned plans;
     int64_t millicores, memory_bytes; /* of each pod */
 };
 
@@ -37,6 +38,12 @@ static bool read_usage(void *arg, const char *ns, const char *pod, struct autosc
     const struct fixture *f = arg;
     *usage =
         (struct autoscale_usage){(f->world->now_ms - f->born_ms) * f->millicores, f->memory_bytes};
+    return true;
+}
+
+static bool count_plan(void *arg, const json_t *deployment, int32_t *replicas, struct err *err)
+{
+    ((struct fixture *)arg)->plans++;
     return true;
 }
 
@@ -62,8 +69,8 @@ static const struct controller_type node_type = {"node", KIND_DEPLOYMENT, run_po
 static void start(struct fixture *f)
 {
     f->node = controller_new(f->world->cluster, &node_type, f);
-    f->autoscale =
-        autoscale_new(f->world->cluster, &(struct autoscale_hooks){read_demand, read_usage, f});
+    f->autoscale = autoscale_new(f->world->cluster,
+                                 &(struct autoscale_hooks){read_demand, read_usage, f, count_plan});
 }
 
 static void stop(struct fixture *f)
@@ -304,6 +311,24 @@ static void test_queue_adds_pods_at_once(void **state)
     assert_int_equal(replicas_after(f, 0), 50);
 }
 
+static void test_a_queue_causes_passes_only_while_it_can_add_pods(void **state)
+{
+    static const struct {
+        uint32_t open;
+        int32_t replicas;
+        bool plans;
+    } rows[] = {{3, 3, true}, {3, 3, false}, {2, 3, false}, {9, 5, true}, {20, 5, false}};
+    struct fixture *f = *state;
+    deploy(f, 1, "max-scale: '5'", "containerConcurrency: 1");
+    for (size_t i = 0; i < countof(rows); i++) {
+        f->plans = 0;
+        set_load(f, rows[i].open, 1);
+        poke(f);
+        if (replicas_after(f, 0) != rows[i].replicas || (f->plans > 0) != rows[i].plans)
+            fail_msg("row %zu: %d replicas after %u plans", i, replicas_after(f, 0), f->plans);
+    }
+}
+
 static void test_restart_keeps_awake_pods(void **state)
 {
     struct fixture *f = *state;
@@ -479,6 +504,7 @@ int main(void)
         TEST(test_follows_concurrency_within_bounds),
         TEST(test_follows_requests_per_second),
         TEST(test_queue_adds_pods_at_once),
+        TEST(test_a_queue_causes_passes_only_while_it_can_add_pods),
         TEST(test_yield_skips_every_wait_but_keeps_open_requests),
         TEST(test_restart_keeps_awake_pods),
         TEST(test_initial_scale),
