@@ -6,10 +6,11 @@ import sys
 from html import escape
 from pathlib import Path
 
-from result import Result, kept, number
+from result import Result, kept, middle_half, number
 from run import MEASURES
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+KUBE_MEASURES = "kube-cold", "kube-takeover", "kube-memory"
 HEADER = "| Measure | knap | Beside it | Ratio | Target |\n|---|---|---|---|---|\n"
 
 # Each colour has a contrast of 3:1 or more on white and on near black.
@@ -18,14 +19,19 @@ WIDTH, LABELS, PLOT, ROW, TOP = 900, 470, 300, 20, 52
 LONGEST = 1.5  # times the target
 
 
+def spread(values: list[float]) -> str:
+    return f" ({middle_half(values)})" if len(values) >= 3 else ""
+
+
 def table_row(result: Result) -> str:
     def median(values: list[float]) -> str:
         return f"{number(statistics.median(values))} {result.unit}".strip()
 
     others = [f"{name} {median(values)}"
               for name, values in {**result.samples, **result.beside}.items() if name != "knap"]
-    cells = [result.title, median(result.samples["knap"]), ", ".join(others),
-             number(result.figure) if result.peers else "",
+    ours = result.samples["knap"]
+    ratio = number(result.figure) + spread(result.ratios(result.best_peer)) if result.peers else ""
+    cells = [result.title, median(ours) + spread(ours), ", ".join(others), ratio,
              result.bound + ("" if result.met else ", **missed**")]
     return "|" + "|".join(f" {cell} " if cell else " " for cell in cells) + "|\n"
 
@@ -61,10 +67,9 @@ def chart(results: list[Result]) -> str:
 
 
 def main() -> None:
-    latest = kept()
-    if absent := [name for name in MEASURES if name not in latest]:
+    latest, names = kept(), [*MEASURES, *KUBE_MEASURES]
+    if absent := [name for name in names if name not in latest]:
         sys.exit(f"No results yet for {', '.join(absent)}: run `make bench`")
-    names = [*MEASURES, *(name for name in latest if name.startswith("kube-"))]
     results = [result for name in names for result in latest[name]]
     table = HEADER + "".join(map(table_row, results))
     page, tables = re.subn(re.escape(HEADER) + r"(\|.*\n)*", lambda _: table,

@@ -64,6 +64,11 @@ def number(value: float) -> str:
     return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
 
 
+def middle_half(values: list[float]) -> str:
+    low, _, high = statistics.quantiles(values, method="inclusive")
+    return f"{number(low)}–{number(high)}"
+
+
 def show(result: Result) -> None:
     print(f"\n{result.title}")
     for name, values in {**result.samples, **result.beside}.items():
@@ -73,8 +78,7 @@ def show(result: Result) -> None:
         print(f"  {result.note}")
     unit = f"× {result.best_peer}" if result.peers else result.unit
     if result.paired:
-        low, _, high = statistics.quantiles(result.ratios(result.best_peer))
-        unit += f" (half of the rounds from {low:.2f} to {high:.2f})"
+        unit += f" (half of the rounds: {middle_half(result.ratios(result.best_peer))})"
     print(f"  => {result.figure:.2f} {unit}; target {result.bound}:"
           f" {'met' if result.met else 'MISSED'}", flush=True)
 
@@ -85,10 +89,18 @@ def kept() -> dict[str, list[Result]]:
     return {name: [Result(**row) for row in rows] for name, rows in measures.items()}
 
 
+def keep(measures: dict[str, list[Result]]) -> None:
+    KEPT.write_text(json.dumps(measures, default=dataclasses.asdict))
+
+
+def forget(measure: str) -> None:
+    keep({name: rows for name, rows in kept().items() if name != measure})
+
+
 def report(measure: str, results: Result | list[Result]) -> bool:
     """Prints and keeps the results, and returns whether all meet their targets."""
     rows = results if isinstance(results, list) else [results]
     for row in rows:
         show(row)
-    KEPT.write_text(json.dumps({**kept(), measure: rows}, default=dataclasses.asdict))
+    keep({**kept(), measure: rows})
     return all(row.met for row in rows)

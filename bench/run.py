@@ -2,6 +2,7 @@
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
@@ -19,7 +20,7 @@ import recent  # noqa: E402
 import tls  # noqa: E402
 import warm  # noqa: E402
 from harness import host  # noqa: E402
-from result import report  # noqa: E402
+from result import KEPT, forget, report  # noqa: E402
 
 # In the order of the table in docs/performance.md. Each gives a Result or a list of them.
 MEASURES = {
@@ -53,17 +54,29 @@ MEASURES = {
 }
 
 
+def run(name: str) -> bool:
+    """A measure that breaks counts as missed, and does not cost the others their turn."""
+    start = time.monotonic()
+    forget(name)
+    try:
+        with tempfile.TemporaryDirectory(prefix="knap-bench-") as folder:
+            return report(name, MEASURES[name](Path(folder)))
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        print(f"  ({name} took {time.monotonic() - start:.0f} s)", flush=True)
+
+
 def main(names: list[str]) -> bool:
     if not set(names) <= set(MEASURES):
         sys.exit(f"Name measures to run only those: {', '.join(MEASURES)}")
     host.isolate()
-    met = True
-    for name in names or MEASURES:
-        start = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="knap-bench-") as folder:
-            met &= report(name, MEASURES[name](Path(folder)))
-        print(f"  ({name} took {time.monotonic() - start:.0f} s)", flush=True)
-    return met
+    if not names:
+        KEPT.unlink(missing_ok=True)
+    missed = [name for name in names or MEASURES if not run(name)]
+    print(f"\nMissed or broken: {', '.join(missed)}" if missed else "\nEvery target is met.")
+    return not missed
 
 
 if __name__ == "__main__":
