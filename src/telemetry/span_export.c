@@ -12,6 +12,7 @@ enum {
     TIMEOUT_MS = 10000,
     FIRST_PAUSE_MS = 1000, /* after a failure; it doubles */
     TRIES = 4,
+    LAST_TIMEOUT_MS = 1000,
 };
 
 struct span_export {
@@ -78,13 +79,15 @@ static void on_answer(void *arg, const struct http_response *response)
     schedule(export);
 }
 
-static void send_batch(void *arg)
+/* The batch under way, or else the queue. NULL if there is no span. */
+static struct http_call *post(struct span_export *export, struct http_loop *http,
+                              int64_t timeout_ms,
+                              void (*done)(void *arg, const struct http_response *response))
 {
-    struct span_export *export = arg;
     if (!export->batch.count)
         export->batch = span_queue_take();
     if (!export->batch.count)
-        return;
+        return NULL;
     scoped(buf_fini) struct buf body = {0};
     const char *type = span_wire_batch(&body, export->wire, buf_slice(&export->batch.pieces));
     /* A collector behind knap must not make spans of its own export. */
@@ -96,12 +99,18 @@ static void send_batch(void *arg)
         .fields = {fields, countof(fields)},
         .body = buf_slice(&body),
         .repeatable = true,
-        .timeout_ms = TIMEOUT_MS,
+        .timeout_ms = timeout_ms,
     };
     if (!export->client)
-        export->client = http_client_new(export->http);
+        export->client = http_client_new(http);
     export->tries++;
-    export->call = http_client_call(export->client, &request, on_answer, export);
+    return http_client_call(export->client, &request, done, export);
+}
+
+static void send_batch(void *arg)
+{
+    struct span_export *export = arg;
+    export->call = post(export, export->http, TIMEOUT_MS, on_answer);
 }
 
 static void on_spans_came(uv_async_t *async)
@@ -143,8 +152,39 @@ static void on_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
+static void on_last_answer(void *arg, const struct http_response *response)
+{
+    struct span_export *export = arg;
+    export->call = NULL;
+    bool ok = response->head && response->head->status / 100 == 2;
+    note_health(export, response, ok);
+    end_batch(export, ok);
+}
+
+/* On a loop of its own, since the control loop has stopped. A batch that was under way may arrive
+ * twice. */
+static void send_the_rest(struct span_export *export)
+{
+    uv_loop_t loop;
+    if (!export->url || export->failing || uv_loop_init(&loop) < 0)
+        return;
+    http_call_cancel(take(export->call));
+    http_client_free(take(export->client));
+    struct http_loop *http = http_loop_new(&loop);
+    for (int batches = 0; batches < 2 && !export->failing; batches++) {
+        export->call = post(export, http, LAST_TIMEOUT_MS, on_last_answer);
+        while (export->call)
+            uv_run(&loop, UV_RUN_ONCE);
+    }
+    http_client_free(take(export->client));
+    http_loop_free(http);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+}
+
 void span_export_free(struct span_export *export)
 {
+    send_the_rest(export);
     span_queue_set(&(struct span_setting){0});
     end_batch(export, false);
     http_client_free(export->client);

@@ -6,7 +6,7 @@
 #include "telemetry/span_wire.h"
 
 struct span_export *span_export_new(uv_loop_t *loop, struct http_loop *http);
-/* Turns tracing off. */
+/* Blocks briefly to send what waits, and turns tracing off. Call it once no span is being made. */
 void span_export_free(struct span_export *export);
 
 /* `url` is copied. */

@@ -112,7 +112,22 @@ def test_a_sequence_gains_and_loses_steps(knap, ns, sinks):
         assert sinks.bodies("end", number)[-1] == str(number) + "abc"[:count]
         names = [f"s-kn-sequence-{i}" for i in range(count)]
         assert [s["channel"]["name"] for s in status["channelStatuses"]] == names
-        assert [c["metadata"]["name"] for c in ns.list("imc")] == names
+        until(lambda: [c["metadata"]["name"] for c in ns.list("imc")] == names)
+
+
+def test_a_removed_step_delivers_what_it_holds(knap, ns, sinks):
+    statuses = [503]
+    late = {**sinks.at("late", lambda got: (statuses[-1], {}, b"")),
+            "delivery": {"retry": 10000, "backoffPolicy": "linear", "backoffDelay": "PT0.05S"}}
+    first = sinks.at("a", appending("a"))
+    send(knap, ready(ns, "Sequence", "s", steps=[first, late]), "1")
+    sinks.wait("late")
+    ns.patch("sequences", "s", {"spec": {"steps": [first]}})
+    ns.wait("sequences", "s")
+    assert len(ns.list("imc")) == 2
+    sinks.wait("late", len(sinks.received["late"]) + 2)
+    statuses.append(202)
+    until(lambda: len(ns.list("imc")) == 1, "the emptied step to go")
 
 
 def test_a_parallel_filters_each_branch(knap, ns, sinks):

@@ -171,6 +171,17 @@ def fields(message):
     return found
 
 
+def test_a_stop_sends_the_spans_that_wait(own_knap):
+    ns = own_knap("--workers", "1").namespace("default")
+    ns.deploy("warm")
+    with flows.Subscribers() as collector:
+        trace_to_zipkin(ns, collector.at("spans")["uri"], "0")
+        trace = secrets.token_hex(16)
+        seen_by_app(ns, b3=f"{trace}-{CALLER}-1")
+        ns.knap.stop()
+        until(lambda: any(trace.encode() in got.body for got in collector.received["spans"]))
+
+
 def test_otlp_wins_over_zipkin_and_is_retried(ns, jaeger):
     trace_to_zipkin(ns, jaeger.endpoint, "0")
     with flows.Subscribers() as collector:

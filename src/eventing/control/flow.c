@@ -5,9 +5,14 @@
 #include <stdio.h>
 
 #include "eventing/control/reconcilers.h"
+#include "eventing/plane/totals.h"
 
 #define CHANNELS_READY "ChannelsReady"
 #define SUBSCRIPTIONS_READY "SubscriptionsReady"
+
+enum {
+    DRAIN_LOOK_MS = 5000
+};
 
 static const char *const dependents[] = {CHANNELS_READY, SUBSCRIPTIONS_READY, ADDRESSABLE,
                                          EVENT_POLICIES_READY, NULL};
@@ -142,6 +147,44 @@ static void mark_parts(const struct conditions *set, const char *type, const cha
             *why ? ": " : "", why);
 }
 
+/* Just after a start nobody knows yet, and then it may. */
+static bool may_hold_events(const struct pass *pass, const json_t *subscription,
+                            const char *channel)
+{
+    const struct eventing_control *control = pass->context;
+    const struct plane_topic_name topic = {PLANE_CHANNEL, pass->ns, channel};
+    struct plane_subscriber_state state;
+    if (!plane_read_subscriber(control->plane, topic, obj_uid(subscription), &state))
+        return cluster_has(pass->cluster, KIND_IN_MEMORY_CHANNEL, pass->ns, channel);
+    const json_t *others = obj_get(totals_find(control->elsewhere, topic), "subscribers");
+    totals_add_subscriber(&state, obj_find(others, "name", obj_name(subscription)));
+    return state.backlog.waiting || state.backlog.failed;
+}
+
+/* Parts that have left the spec stay while any of them has events, since one may lead to another.
+ * Only those that would go on taking new events go at once. */
+static bool retire_parts(const struct build *build)
+{
+    struct pass *pass = build->pass;
+    json_auto_t *owned = cluster_list_owned(pass->cluster, KIND_SUBSCRIPTION, build->flow);
+    bool draining = false;
+    obj_each(part, owned) {
+        const char *channel = obj_str(part, "spec.channel.name");
+        if (!obj_controlled_by(part, build->flow) ||
+            obj_find(build->subscriptions, "metadata.name", obj_name(part)))
+            continue;
+        if (!obj_find(build->channels, "metadata.name", channel))
+            draining = draining || may_hold_events(pass, part, channel);
+        else if (!cluster_remove(pass->cluster, KIND_SUBSCRIPTION, pass->ns, obj_name(part),
+                                 build->err))
+            return false;
+    }
+    if (draining)
+        pass_requeue_after(pass, DRAIN_LOOK_MS);
+    return draining || (pass_prune_children(pass, build->flow, KIND_SUBSCRIPTION, build->err) &&
+                        pass_prune_children(pass, build->flow, KIND_IN_MEMORY_CHANNEL, build->err));
+}
+
 static bool reconcile(struct pass *pass, json_t *flow, struct err *err)
 {
     const struct conditions set = {flow, dependents, pass->now_ms};
@@ -159,8 +202,7 @@ static bool reconcile(struct pass *pass, json_t *flow, struct err *err)
     mark_address(&set, obj_str(json_array_get(channels, 0), "status.address.url"));
     mark_parts(&set, CHANNELS_READY, "ChannelsNotReady", channels);
     mark_parts(&set, SUBSCRIPTIONS_READY, "SubscriptionsNotReady", subscriptions);
-    return pass_prune_children(pass, flow, KIND_SUBSCRIPTION, err) &&
-           pass_prune_children(pass, flow, KIND_IN_MEMORY_CHANNEL, err);
+    return retire_parts(&build);
 }
 
 const struct controller_type sequence_controller = {

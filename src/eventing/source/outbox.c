@@ -14,6 +14,7 @@
 enum {
     FIRST_PAUSE_MS = 1000,
     LONGEST_PAUSE_MS = 60 * 1000,
+    OUTAGE_MAX_MS = 3600 * 1000,
     /* A sink that never answers must not hold its source for ever. */
     TIMEOUT_MS = 600 * 1000,
 };
@@ -23,7 +24,7 @@ struct letter {
     struct outbox *outbox;
     void *tag;
     struct delay *pause; /* once it has failed */
-    int64_t pause_ms;
+    int64_t pause_ms, failing_since_ms;
     size_t size;
     char event[];
 };
@@ -108,12 +109,26 @@ static void start_letters(struct outbox *outbox)
     }
 }
 
+/* The limit is for an event that itself brings the sink down. */
+static bool outlasts_outage(struct letter *letter, const struct plane_outcome *outcome)
+{
+    const struct outbox *outbox = letter->outbox;
+    int status = outcome->status;
+    if (outcome->result != PLANE_FAILED ||
+        (status != 0 && status != 429 && (status < 502 || status > 504)) ||
+        (outbox->options.newest_only && letter->link.next != &outbox->started))
+        return false;
+    letter->failing_since_ms = letter->failing_since_ms ?: clock_mono_ms();
+    return clock_mono_ms() - letter->failing_since_ms < OUTAGE_MAX_MS;
+}
+
 static void on_outcome(void *arg, const struct plane_outcome *outcome)
 {
     struct letter *letter = arg;
     struct outbox *outbox = letter->outbox;
     const struct outbox_options *options = &outbox->options;
-    if (options->settle && !options->settle(options->arg, letter->tag, outcome)) {
+    if (options->settle ? !options->settle(options->arg, letter->tag, outcome)
+                        : outlasts_outage(letter, outcome)) {
         letter->pause = letter->pause ?: delay_new(options->loop, send_letter, letter);
         letter->pause_ms = MIN(MAX(2 * letter->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
         delay_start(letter->pause, letter->pause_ms);
@@ -203,12 +218,25 @@ bool outbox_has_room(const struct outbox *outbox)
     return outbox->count < outbox->options.max_count && outbox->bytes < outbox->options.max_bytes;
 }
 
+static void drop_paused(struct outbox *outbox)
+{
+    list_foreach(letter, &outbox->started, struct letter, link) {
+        if (!letter->pause || !delay_armed(letter->pause))
+            continue;
+        complain(outbox, "its sink was away until the next was due");
+        outbox->started_count--;
+        letter_free(letter);
+    }
+}
+
 void outbox_add(struct outbox *outbox, const struct ce_event *event, void *tag)
 {
     if (!outbox_has_room(outbox)) {
         complain(outbox, outbox->sender ? "its sink does not keep up" : "its sink has no address");
         return;
     }
+    if (outbox->options.newest_only)
+        drop_paused(outbox);
     size_t size = ce_stored_size(event);
     struct letter *letter = xmalloc(sizeof *letter + size);
     *letter = (struct letter){.outbox = outbox, .tag = tag, .size = size};

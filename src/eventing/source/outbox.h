@@ -17,10 +17,12 @@ struct outbox_options {
     const char *ns, *name;
     const char *broker; /* of a Trigger */
     size_t window;      /* the most events under way at once; with 1 they keep their order */
+    bool newest_only;   /* of the events whose sink is away, only the newest is kept */
     size_t max_count, max_bytes; /* of all that it holds */
 
     /* Hears each event's outcome, once its retries are over, and may add events. False has the
-     * event tried again after a pause. Without this function, a failure is logged and dropped. */
+     * event tried again after a pause. Without this function, an event whose sink is away is tried
+     * again for up to an hour, and any other failure is logged and dropped. */
     bool (*settle)(void *arg, void *tag, const struct plane_outcome *outcome);
     void *arg;
 };

@@ -92,6 +92,7 @@ static struct ping *ping_new(const struct pass *pass)
         .ns = pass->ns,
         .name = pass->name,
         .window = UNDER_WAY_MAX,
+        .newest_only = true,
         .max_count = UNDER_WAY_MAX,
         .max_bytes = UNDER_WAY_BYTES_MAX,
     });

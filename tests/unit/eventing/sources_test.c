@@ -9,6 +9,7 @@
 #include "cloudevent/json_format.h"
 #include "cluster/alarm.h"
 #include "eventing/plane/sender.h"
+#include "eventing/source/outbox.h"
 #include "eventing/source/sources.h"
 
 enum {
@@ -342,6 +343,52 @@ static void test_container_source(void **state)
 
 #define SOURCES_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void fail_last(int status)
+{
+    struct plane_sender *sender = take(last_sender);
+    sender->done(sender->arg, &(struct plane_outcome){PLANE_FAILED, status, "it failed"});
+}
+
+static void test_an_event_outlasts_its_sinks_outage(void **state)
+{
+    static const struct {
+        int status;
+        bool newest_only, held;
+    } rows[] = {{0, false, true}, {503, false, true}, {404, false, false}, {503, true, false}};
+    struct world *world = *state;
+    for (size_t i = 0; i < countof(rows); i++) {
+        struct outbox *outbox =
+            outbox_new(&(struct outbox_options){.loop = cluster_loop(world->cluster),
+                                                .kind = METER_PING_SOURCE,
+                                                .ns = "default",
+                                                .name = "s",
+                                                .window = 1,
+                                                .newest_only = rows[i].newest_only,
+                                                .max_count = 9,
+                                                .max_bytes = 1 << 20});
+        json_auto_t *source = unit_yaml("status: {sinkUri: 'http://a'}");
+        outbox_aim(outbox, source);
+        for (const char *id = "12"; *id; id++) {
+            scoped(ce_fini) struct ce_event event;
+            ce_init(&event);
+            ce_start(&event, (struct slice){id, 1}, SLICE("/"), SLICE("t"));
+            outbox_add(outbox, &event, NULL);
+            if (*id == '1')
+                fail_last(rows[i].status);
+        }
+        bool held = !last_sender;
+        assert_int_equal(json_array_size(sent), held ? 1 : 2);
+        assert_int_equal(held, rows[i].held);
+        json_array_clear(sent);
+        if (held && rows[i].status) { /* The pause is of real time, so one row waits for it. */
+            while (!last_sender)
+                uv_run(cluster_loop(world->cluster), UV_RUN_ONCE);
+            assert_sent(world, "id", "to", "1 http://a, 2 http://a");
+        }
+        outbox_free(outbox);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -350,6 +397,7 @@ int main(void)
         SOURCES_TEST(test_watch_with_labels),
         SOURCES_TEST(test_watch_rights),
         SOURCES_TEST(test_watch_keeps_events_for_its_sink),
+        SOURCES_TEST(test_an_event_outlasts_its_sinks_outage),
         SOURCES_TEST(test_binding_by_selector),
         SOURCES_TEST(test_binding_by_name),
         SOURCES_TEST(test_container_source),
