@@ -72,6 +72,8 @@ def test_a_backup_under_load_restores_what_was_acknowledged(own_knap):
     maps = copy.api.call("GET", ns.path("configmaps"))
     assert {obj["metadata"]["name"] for obj in maps["items"]} >= before
     assert int(maps["metadata"]["resourceVersion"]) > last_version + 2 ** 31
+    with ns.watch("configmaps", resourceVersion=last_version) as events:
+        assert next(events)["object"]["code"] == 410
     assert ns.sh("hello", "cat /files/file") == "kept\n"
     with Subscribers() as subscribers:
         ns.patch("triggers", "all", {"spec": {"subscriber": subscribers.at("all"),
@@ -136,6 +138,31 @@ def test_an_unusable_folder_is_refused_and_kept(own_knap, name, change, advice):
         assert result.returncode == 1 and advice in result.stderr
     assert contents(knap.data_dir / "server") == before
     assert not (knap.folder / "new").exists()
+
+
+def test_a_damaged_event_log_is_reported_and_serving_goes_on(own_knap):
+    knap = own_knap("--workers", "1", start=False)
+    unpack(FIXTURES[-1], knap.folder)
+    events = knap.data_dir / "server/state/events.db"
+    garble(events)
+    before = events.read_bytes()
+    ns = knap.start().namespace("default")
+    until(lambda: "events.db is damaged" in json.dumps(ns.get("brokers", "default")["status"]))
+    ns.wait("ksvc", "asleep")
+    knap.stop()
+    assert events.read_bytes() == before
+
+
+def test_pulled_images_are_copied_only_if_asked_for(own_knap):
+    knap = own_knap(start=False)
+    unpack(FIXTURES[-1], knap.folder)
+    catalog = knap.data_dir / "server/images/catalog.json"
+    catalog.write_text(catalog.read_text().replace('"import"', '"pull"'))
+    for name, flags in (("some", []), ("all", ["--all-images"])):
+        knap.cli("backup", "--data-dir", knap.data_dir, knap.folder / name, *flags)
+        images = knap.folder / name / "server/images"
+        assert any(images.glob("blobs/*")) == bool(flags)
+        assert (stored.IMAGE in (images / "catalog.json").read_text()) == bool(flags)
 
 
 def list_a_file_outside(path):

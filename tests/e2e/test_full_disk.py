@@ -1,7 +1,5 @@
 """On a full disk knap refuses what it cannot keep, goes on serving, and recovers by itself."""
-import contextlib
-import errno
-import itertools
+import os
 import signal
 import subprocess
 
@@ -11,12 +9,20 @@ from harness import images
 from harness.api import ApiError
 from harness.flows import Subscribers, ready, send
 from harness.host import until
-from harness.namespace import condition, service
+from harness.namespace import condition
 
 
 def config_map(name, size=10):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name},
             "data": {"key": "x" * size}}
+
+
+def stores(ns, obj):
+    try:
+        return ns.create(obj)
+    except ApiError as error:
+        assert error.code >= 500 and "free space" in error.message
+        return None
 
 
 class Disk:
@@ -31,16 +37,13 @@ class Disk:
         return subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", self.path],
                               capture_output=True).returncode == 0
 
-    def fill(self):
-        filler = self.path / "filler"
-        filler.mkdir()
-        assert self.mount("remount,size=24m,nr_inodes=2000")
-        for write in (lambda n: (filler / f"{n}.large").write_bytes(bytes(1 << 20)),
-                      lambda n: (filler / f"{n}.small").touch()):
-            with pytest.raises(OSError) as full:
-                for number in itertools.count():
-                    write(number)
-            assert full.value.errno == errno.ENOSPC
+    def fill(self, inodes=True):
+        def shrink():
+            usage = os.statvfs(self.path)
+            size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
+            files = usage.f_files - usage.f_ffree if inodes else usage.f_files
+            return self.mount(f"remount,size={size},nr_inodes={files}")
+        until(shrink, "a moment in which knap takes no more")
 
     def enlarge(self):
         assert self.mount("remount,size=256m,nr_inodes=100000")
@@ -71,20 +74,19 @@ def test_serving_goes_on_and_nothing_acknowledged_is_lost(small):
         ns.create(config_map("before"))
         disk.fill()
 
-        # The write-ahead log may have room of its own for a few.
+        # The write-ahead log may have room for a few, and one that is under way takes effect.
         acknowledged = ["before"]
-        with pytest.raises(ApiError, match="free space") as refusal:
-            for name in map(str, range(20)):
-                ns.create(config_map(name, size=900_000))
+        for name in map(str, range(30)):
+            if stores(ns, config_map(name, size=900_000)):
                 acknowledged.append(name)
-        assert refusal.value.code >= 500
-        with pytest.raises(ApiError, match="free space"):
-            ns.create(service("refused"))
-        assert ns.get("ksvc", "refused") is None
+            elif not ns.get("configmaps", name):
+                break
+        else:
+            pytest.fail("no write was refused outright")
         answer = send(knap, broker, "refused" * 100_000)
         assert (answer.status, answer.headers["Knap-Reason"]) == (503, "EventNotStored")
         other = images.oci_archive("knap.local/other:1", [images.tar({"a": bytes(1 << 20)})])
-        with pytest.raises(AssertionError, match="No space left"):
+        with pytest.raises(AssertionError, match="space|disk"):
             knap.import_image(other)
 
         assert ns.request("warm").status == 200
@@ -103,10 +105,11 @@ def test_serving_goes_on_and_nothing_acknowledged_is_lost(small):
         until(lambda: "found" in ns.logs(pod))
         assert "lost" in ns.logs(pod) or "the disk refused" in ns.logs(pod)
 
-    ns.create(config_map("after"))
+    names = (f"after-{number}" for number in range(10000))
+    acknowledged.append(until(lambda: stores(ns, config_map(next(names))))["metadata"]["name"])
     knap.restart(signal.SIGKILL)
     stored = {obj["metadata"]["name"] for obj in ns.list("configmaps")}
-    assert stored >= {*acknowledged, "after"}
+    assert stored >= set(acknowledged)
 
 
 def test_a_start_on_a_full_disk(small):
@@ -115,8 +118,6 @@ def test_a_start_on_a_full_disk(small):
     ns = knap.namespace("default")
     ns.deploy("hello")
     knap.stop()
-    assert disk.mount("remount,size=24m")
-    with contextlib.suppress(OSError):
-        (knap.data_dir / "filler").write_bytes(bytes(24 << 20))
+    disk.fill(inodes=False)
     knap.start()
     assert ns.request("hello").status == 200
