@@ -96,18 +96,19 @@ static const char *split(const char *text, struct image_ref *ref)
         if (!is_tag(tag))
             return "a tag is up to 128 letters, digits, '_', '.' and '-'";
     }
-    if (name.len > NAME_MAX_LENGTH)
-        return "the name has more than 255 characters";
 
     struct slice registry = cut_registry(&name);
+    bool official =
+        slice_eq(registry, SLICE(IMAGE_REF_DOCKER_HUB)) && !memchr(name.data, '/', name.len);
+    /* In full, since that form is stored and read again. */
+    if (registry.len + strlen(official ? "/library/" : "/") + name.len > NAME_MAX_LENGTH)
+        return "with its registry, the name has more than 255 characters";
     if (!is_registry(registry))
         return "the registry must be a host, with or without a port";
     if (!is_repository(name))
         return "a repository is lower-case letters and digits, joined by '/', '.', '_' or '-'; "
                "replace any placeholder";
 
-    bool official =
-        slice_eq(registry, SLICE(IMAGE_REF_DOCKER_HUB)) && !memchr(name.data, '/', name.len);
     snprintf(ref->registry, sizeof ref->registry, "%.*s", SLICE_ARG(registry));
     snprintf(ref->repository, sizeof ref->repository, "%s%.*s", official ? "library/" : "",
              SLICE_ARG(name));

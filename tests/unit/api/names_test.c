@@ -82,6 +82,7 @@ static void test_image_refs(void **state)
         {"app@sha256:abc"},
         {"app:" A60 A60 A10},
         {A60 A60 A60 A60 A20},
+        {A60 A60 A60 A60}, /* too long only with index.docker.io/library/ */
     };
     for (size_t i = 0; i < countof(rows); i++) {
         scoped(err_fini) struct err err = {0};
