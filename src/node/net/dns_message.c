@@ -11,6 +11,7 @@ enum {
     QUESTIONS_AT = 4,
     ANSWERS_AT = 6,
     NAME_SIZE = 256,
+    WIRE_NAME_MAX = 255, /* with the lengths of its labels, and the empty last one */
     LABEL_MAX = 63,
     POINTER = 0xc000,
 
@@ -64,7 +65,8 @@ static bool parse_question(struct slice message, struct question *question)
     if (message.len < HEADER_SIZE || read16(message, QUESTIONS_AT) != 1)
         return false;
     for (uint8_t size; at < message.len && (size = message.data[at]); at += size + 1) {
-        if (size > LABEL_MAX || at + size >= message.len || len + size + 2 > NAME_SIZE)
+        if (size > LABEL_MAX || at + size >= message.len ||
+            at + size + 2 > HEADER_SIZE + WIRE_NAME_MAX)
             return false;
         if (len)
             question->name[len++] = '.';
