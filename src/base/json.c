@@ -122,10 +122,15 @@ json_t *obj_parse(struct slice text, struct err *err)
     json_error_t error;
     json_t *value =
         json_loadb(text.data ?: "", text.len, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
-    if (!value)
-        err_set(err, ERR_MALFORMED, "invalid JSON at line %d, column %d: %s", error.line,
-                error.column, error.text);
-    return value;
+    if (value)
+        return value;
+    /* jansson quotes the last token, which may be a password unless it is a key. */
+    char *quote = strstr(error.text, " near '");
+    if (quote && json_error_code(&error) != json_error_duplicate_key)
+        *quote = '\0';
+    err_set(err, ERR_MALFORMED, "invalid JSON at line %d, column %d: %s", error.line, error.column,
+            error.text);
+    return NULL;
 }
 
 static int append(const char *data, size_t size, void *out)

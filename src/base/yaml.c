@@ -143,8 +143,8 @@ static json_t *read_alias(struct reader *r, int depth)
 {
     const char *name = (char *)r->event.data.alias.anchor;
     const json_t *value = json_object_get(r->anchors, name);
-    if (!value)
-        return fail(r, "unknown anchor ", name);
+    if (!value) /* without the name, which may be an unquoted password */
+        return fail(r, "unknown anchor: put a text that starts with * in quotes", "");
     if (!charge(r, value, depth))
         return fail(r, "aliases make the document too large, at ", name);
     return json_deep_copy(value);

@@ -41,8 +41,8 @@ static void test_refusals_name_the_cause(void **state)
 {
     assert_refused("a: 1\nb: 2\na: 3", "line 3: duplicate key a");
     assert_refused("a:\n\tb: 1", "line 2");
-    assert_refused("a: *nowhere", "unknown anchor nowhere");
-    assert_refused("a: &self [*self]", "unknown anchor self");
+    assert_refused("a: *nowhere", "line 1: unknown anchor");
+    assert_refused("a: &self [*self]", "line 1: unknown anchor");
     assert_refused("a: \"\\0\"", "NUL");
     assert_refused("a: \xff", "byte 3");
     assert_refused("<<: 1", "needs a mapping");
