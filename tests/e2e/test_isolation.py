@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -158,6 +159,35 @@ def test_pods_reach_only_knap_on_the_bridge(home):
         socket.create_connection((bridge, port)).close()
         assert "refused" in home.sh("plain", f"nc {bridge} {port}", check=False)
     assert "Hello" in home.sh("plain", f"wget -qO- http://limited.{home.name}.svc.cluster.local")
+
+
+def test_knap_is_no_way_to_a_listener_on_the_hosts_loopback(home):
+    """Neither by a route, nor by asking the gateway to pass a request on."""
+    bridge = bridge_address(home)
+    with socket.create_server(("127.0.0.1", free_port())) as private:
+        target = "%s:%d" % private.getsockname()
+        for place in "127.0.0.1", bridge:
+            assert "refused" in home.sh("plain", f"nc {place} {private.getsockname()[1]}",
+                                        check=False)
+        for line in "GET /", f"GET http://{target}/", f"CONNECT {target}":
+            request = rf"{line} HTTP/1.1\r\nHost: {target}\r\nConnection: close\r\n\r\n"
+            talk = f"printf '{request}'; cat >&3"
+            answer = home.sh("plain", f'nc {bridge} 80 -e sh -c "{talk}" 3>&1')
+            assert re.match(r"HTTP/1.1 (4..|501) ", answer), answer
+        private.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            private.accept()
+
+
+def test_knaps_files_are_out_of_reach(home):
+    """Also through /proc, which has the roots and open files of every process that it sees."""
+    names = " -o ".join(f"-name {name}" for name in ("kubeconfig", "objects.db", "keeper"))
+    assert list(home.knap.data_dir.rglob("objects.db"))
+    assert home.sh("plain", rf"find /proc/1/root/ /proc/1/cwd/ -name proc -prune -o -name sys "
+                            rf"-prune -o \( {names} \) -print") == ""
+    assert "knap" not in home.sh("plain", "cat /proc/[0-9]*/comm", check=False)
+    held = home.sh("plain", "for fd in /proc/1/fd/*; do readlink $fd; done; true").split()
+    assert held and all(re.match("/dev/null|pipe:|socket:", each) for each in held), held
 
 
 def test_server_has_no_privileges(knap):

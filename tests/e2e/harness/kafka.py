@@ -179,7 +179,8 @@ class Session(socketserver.StreamRequestHandler):
 
     def setup(self):
         self.front, self.logged_in = self.server, False
-        self.request = self.front.tls.wrap_socket(self.request, server_side=True)
+        if self.front.tls:
+            self.request = self.front.tls.wrap_socket(self.request, server_side=True)
         super().setup()
 
     def handle(self):
