@@ -1,7 +1,3 @@
-#include <fcntl.h>
-#include <glob.h>
-
-#include "base/file.h"
 #include "http/head.h"
 #include "http/transcript.h"
 #include "unit.h"
@@ -204,26 +200,13 @@ static void test_bounds(void **state)
     check(OF_REQUESTS, slice_of(line), 1000, "!414");
 }
 
-static void test_fuzz_corpus(void **state)
-{
-    glob_t found;
-    assert_int_equal(glob(KNAP_SOURCE_DIR "/tests/fuzz/corpus/h1/*", 0, NULL, &found), 0);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        scoped(buf_fini) struct buf seed = {0};
-        scoped(err_fini) struct err err = {0};
-        assert_true(file_read(AT_FDCWD, found.gl_pathv[i], 1 << 20, &seed, &err));
-        for (size_t len = 0; len <= seed.len; len++)
-            transcript_check((struct slice){seed.data, len});
-    }
-    globfree(&found);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_requests),    cmocka_unit_test(test_malformed_requests),
-        cmocka_unit_test(test_responses),   cmocka_unit_test(test_bounds),
-        cmocka_unit_test(test_fuzz_corpus),
+        cmocka_unit_test(test_requests),
+        cmocka_unit_test(test_malformed_requests),
+        cmocka_unit_test(test_responses),
+        cmocka_unit_test(test_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,5 @@
-#include "laws.h"
-
-#include <assert.h>
+/* The laws of CloudEvents and CESQL. */
+#include "fuzz/laws.h"
 
 #include "base/alloc.h"
 #include "base/json.h"
@@ -9,11 +8,6 @@
 #include "cloudevent/json_format.h"
 #include "cloudevent/matcher.h"
 #include "cloudevent/stored.h"
-
-static void require(bool holds)
-{
-    assert(holds);
-}
 
 /* Apart from the spaces around a value, which HTTP drops, and a datacontenttype that JSON adds. */
 static void require_same_attributes(const struct ce_event *a, const struct ce_event *b)
