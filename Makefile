@@ -35,6 +35,9 @@ test: all sanitized
 
 test-long: all
 	@scripts/install run test kubectl tools
+	@ninja -C build fuzz_corpus_test simulation_faults_test
+	KNAP_LONG=1 build/tests/unit/fuzz_corpus_test
+	KNAP_LONG=1 build/tests/unit/simulation_faults_test
 	$(ROOT) env KNAP_LONG=1 $(PYTHON) -m pytest -m long tests/e2e
 
 test-vm: all

@@ -31,3 +31,9 @@ foreach(source ${tests})
     target_link_libraries(${name} unit_support)
     add_dependencies(unit ${name})
 endforeach()
+
+# What simulation/chaos.c and simulation/cast.c stand in for.
+foreach(function clock_mono_ns getrandom feed_post plane_put_topic plane_remove_topic
+        plane_each_topic plane_read_topic plane_read_subscriber plane_watch)
+    target_link_options(simulation_faults_test PRIVATE -Wl,--wrap=${function})
+endforeach()
