@@ -1,16 +1,35 @@
 /* A tiny web server: it answers each request on $PORT with "Hello $TARGET!".
  *
- * `?sleep=MS` delays the answer, which is a way to watch pods come with load. A request is taken to
- * end at its first empty line, so it should have no body. */
+ * `?sleep=MS` delays the answer, which is a way to watch pods come with load. A CloudEvent is
+ * logged and gets an empty answer, since a Broker would take any other for a reply. A body needs a
+ * Content-Length, and is ignored. */
 #include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 static char answer[1024];
+
+/* The value runs up to the next '\r'. NULL if there is none. */
+static const char *header(const char *head, const char *name)
+{
+    size_t len = strlen(name);
+    for (const char *line = head; (line = strchr(line, '\n'));)
+        if (strncasecmp(++line, name, len) == 0 && line[len] == ':')
+            return line + len + 1 + strspn(line + len + 1, " ");
+    return NULL;
+}
+
+static void skip_body(int fd, long left)
+{
+    char bytes[4096];
+    for (ssize_t got = 1; left > 0 && got > 0; left -= got)
+        got = read(fd, bytes, left < (long)sizeof bytes ? (size_t)left : sizeof bytes);
+}
 
 static void *serve_connection(void *arg)
 {
@@ -21,12 +40,21 @@ static void *serve_connection(void *arg)
     for (ssize_t got; (got = read(fd, head + len, sizeof head - 1 - len)) > 0;) {
         len += (size_t)got;
         head[len] = '\0';
-        if (!strstr(head, "\r\n\r\n"))
+        char *end = strstr(head, "\r\n\r\n");
+        if (!end)
             continue;
+        *end = '\0';
+        skip_body(fd, strtol(header(head, "Content-Length") ?: "0", NULL, 10) -
+                          (head + len - (end + strlen("\r\n\r\n"))));
+        const char *type = header(head, "ce-type");
+        if (type)
+            dprintf(STDOUT_FILENO, "hello: got an event of type %.*s\n", (int)strcspn(type, "\r"),
+                    type);
         const char *delay = strstr(head, "?sleep=");
         if (delay)
             usleep((useconds_t)strtoul(delay + strlen("?sleep="), NULL, 10) * 1000);
-        if (send(fd, answer, strlen(answer), MSG_NOSIGNAL) < 0)
+        const char *text = type ? "HTTP/1.1 204 No Content\r\n\r\n" : answer;
+        if (send(fd, text, strlen(text), MSG_NOSIGNAL) < 0)
             break;
         len = 0;
     }

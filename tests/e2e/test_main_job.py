@@ -1,5 +1,6 @@
 """What the README promises, with the real kubectl and curl."""
 import json
+import re
 import signal
 import subprocess
 
@@ -69,3 +70,12 @@ def test_the_example(ns, tmp_path):
     ns.cli("apply", "-f", REPO / "examples/hello/service.yaml")
     ns.wait("ksvc", "hello")
     assert ns.request("hello").text == "Hello World!\n"
+
+    broker_and_trigger = re.search(r"```yaml\n(.*?)```", (REPO / "docs/eventing.md").read_text(),
+                                   re.S)[1]
+    ns.cli("apply", "-f", "-", input=broker_and_trigger)
+    ns.wait("triggers", "orders")
+    for number, size in enumerate([100000, 2]):
+        ns.cli("events", "send", "--type", "order.paid", "--id", str(number), "--data", "x" * size)
+        until(lambda: "Delivered" in ns.cli("events", "trace", str(number)).stdout, "the delivery")
+    until(lambda: ns.cli("logs", "hello").stdout.count("event of type order.paid\n") == 2)
