@@ -17,6 +17,7 @@
 #define FIX_WAIT                                                                                 \
     "Wait: a revision gives way when it is idle or has had its stay. One that has a min-scale, " \
     "and a plain Deployment or Pod, does not."
+#define FIX_TAINT "Give the template `tolerations` for that taint, or take the taint off the node."
 #define FIX_CRASH "Read what it wrote with `knap logs`, correct that, and deploy again."
 
 /* By a prefix of the reason; the first row that fits. */
@@ -179,8 +180,14 @@ static void walk_service(const struct why_input *input, json_t *chain)
     }
 }
 
-static const char *fix_for(const char *reason)
+static const char *fix_for(const char *reason, const char *cause)
 {
+    if (text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS))
+        return FIX_WAIT;
+    /* On a cluster a taint is often one cause among others, after a comma. */
+    if (text_eq(reason, "Unschedulable") && strstr(cause, "untolerated taint") &&
+        !strchr(cause, ','))
+        return FIX_TAINT;
     for (size_t i = 0; i < countof(fixes); i++)
         if (text_has_prefix(reason, fixes[i].reason))
             return fixes[i].fix;
@@ -201,9 +208,7 @@ static void add_cause(json_t *result, const json_t *chain)
             cause = "Its image's tag is being looked up.";
         else if (!cause && text_eq(reason, "Deploying"))
             cause = "Its pod is starting.";
-        fix = text_has_suffix(cause, POD_MESSAGE_AWAITS_PODS) ? FIX_WAIT
-              : cause                                         ? fix_for(reason)
-                                                              : NULL;
+        fix = cause ? fix_for(reason, cause) : NULL;
         if (text_eq(obj_str(step, "kind"), "Revision") && cause)
             break;
     }

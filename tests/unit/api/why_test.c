@@ -40,6 +40,9 @@ static void test_root_cause(void **state)
         {"conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: "
          "full}]",
          "full", "Ask for less"},
+        {"conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: "
+         "'1 node(s) had untolerated taint {gpu: x}.'}]",
+         "taint {gpu: x}", "tolerations"},
         {"conditions: [{type: Ready, status: 'False', message: 'containers with unready status: "
          "[c]'}]",
          "Its pod is starting.", ""},
