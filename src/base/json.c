@@ -3,12 +3,13 @@
 #include <assert.h>
 
 #include "base/alloc.h"
+#include "base/json_pool.h"
 #include "base/text.h"
 
 /* jansson's many NULL returns then mean bad input, never a lack of memory. */
-__attribute__((constructor)) static void abort_when_out_of_memory(void)
+__attribute__((constructor)) static void set_allocator(void)
 {
-    json_set_alloc_funcs(xmalloc, free);
+    json_set_alloc_funcs(json_pool_alloc, json_pool_free);
 }
 
 json_t *obj_get(const json_t *root, const char *path)
@@ -131,18 +132,6 @@ json_t *obj_parse(struct slice text, struct err *err)
     err_set(err, ERR_MALFORMED, "invalid JSON at line %d, column %d: %s", error.line, error.column,
             error.text);
     return NULL;
-}
-
-static int append(const char *data, size_t size, void *out)
-{
-    buf_add(out, data, size);
-    return 0;
-}
-
-void obj_write(struct buf *out, const json_t *value)
-{
-    json_dump_callback(value ?: json_null(), append, out,
-                       JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
 char *obj_dump(const json_t *value)
