@@ -107,7 +107,8 @@ bool napping_parse(const json_t *annotations, struct napping *napping, struct er
 const char *napping_suggest(const char *key)
 {
     for (const struct setting *row = rows; row->key; row++)
-        if (!text_eq(key, row->key) && name_distance(key, row->key) <= 2)
+        if (strlen(key) <= strlen(row->key) + 2 && !text_eq(key, row->key) &&
+            name_distance(key, row->key) <= 2)
             return row->key;
     return NULL;
 }

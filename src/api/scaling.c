@@ -219,11 +219,12 @@ const char *scaling_suggest(const char *key)
 {
     if (!text_has_prefix(key, AS))
         return NULL;
+    for (size_t i = 0; i < ANNOTATION_COUNT; i++)
+        if (setting_has_key(&rows[i], key))
+            return NULL;
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < ANNOTATION_COUNT; i++) {
-        if (setting_has_key(&rows[i], key))
-            return NULL;
         size_t distance = name_distance(key, rows[i].key);
         if (distance < least) {
             least = distance;
