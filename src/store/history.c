@@ -55,6 +55,12 @@ void history_add(struct history *history, unsigned kind, const char *key, struct
     history->ring[++history->latest % HISTORY_CHANGES_MAX] = change;
 }
 
+struct record *history_find(const struct history *history, uint64_t version)
+{
+    bool kept = version > history->floor && version <= history->latest;
+    return kept ? history->ring[version % HISTORY_CHANGES_MAX]->after : NULL;
+}
+
 bool history_reaches(const struct history *history, unsigned kind, uint64_t version)
 {
     return version >= history->lost[kind];

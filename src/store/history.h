@@ -33,6 +33,9 @@ void history_fini(struct history *history);
 void history_add(struct history *history, unsigned kind, const char *key, struct record *before,
                  struct record *after, bool removed);
 
+/* The record with this version if it is still kept, or NULL. Borrowed. */
+struct record *history_find(const struct history *history, uint64_t version);
+
 /* Whether every change to `kind` after `version` is still kept. A quiet kind does not lose its past
  * to a busy one. */
 bool history_reaches(const struct history *history, unsigned kind, uint64_t version);

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "store/record.h"
 
-/* Packed, because there are about ten for every object. */
+/* Packed, because there are several for every object. */
 struct index_link {
     struct index_term *term;
     uint32_t position; /* of the entry in term->entries */
@@ -14,7 +14,11 @@ struct index_link {
 
 void index_init(struct index *index, size_t kind_count)
 {
-    *index = (struct index){xcalloc(kind_count, sizeof *index->kinds), kind_count, {0}};
+    *index = (struct index){
+        .kinds = xcalloc(kind_count, sizeof *index->kinds),
+        .whole = xcalloc(kind_count, sizeof *index->whole),
+        .kind_count = kind_count,
+    };
 }
 
 static void entry_free(void *arg)
@@ -36,6 +40,7 @@ void index_fini(struct index *index)
     for (size_t kind = 0; kind < index->kind_count; kind++)
         map_clear(&index->kinds[kind], entry_free);
     map_clear(&index->terms, term_free);
+    free(index->whole);
     free(index->kinds);
 }
 

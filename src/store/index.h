@@ -28,6 +28,7 @@ struct index_term {
 
 struct index {
     struct map *kinds; /* for each kind, key → struct index_entry */
+    bool *whole;       /* for each kind; see store_index_whole */
     size_t kind_count;
     struct map terms; /* text → struct index_term */
 };

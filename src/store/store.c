@@ -5,6 +5,15 @@
 #include "base/alloc.h"
 #include "base/log.h"
 
+static void set_terms(struct store *store, struct index_entry *entry, struct slice terms)
+{
+    struct slice lazy = store->index.whole[entry->kind] ? SLICE("") : terms;
+    while (lazy.len && !slice_has_prefix(lazy, SLICE(STORE_LAZY_TERM)))
+        record_next_term(&lazy);
+    terms.len -= lazy.len;
+    index_set_terms(&store->index, entry, terms);
+}
+
 static void load_row(void *arg, const struct database_row *row)
 {
     struct store *store = arg;
@@ -15,7 +24,7 @@ static void load_row(void *arg, const struct database_row *row)
         struct index_entry *entry = index_add(&store->index, kind, row->key, row->uid);
         entry->id = row->id;
         entry->version = row->record->version;
-        index_set_terms(&store->index, entry, row->record->terms);
+        set_terms(store, entry, row->record->terms);
         return;
     }
 }
@@ -87,7 +96,8 @@ struct index_entry *store_find(const struct store *store, unsigned kind, const c
 struct record *store_read(struct store *store, const struct index_entry *entry)
 {
     struct record *record =
-        in_memory(store) ? entry->record : writer_find(store->writer, entry->id);
+        in_memory(store) ? entry->record : history_find(&store->history, entry->version);
+    record = record ?: writer_find(store->writer, entry->id);
     if (record)
         return record_ref(record);
     struct err err = {0};
@@ -97,6 +107,17 @@ struct record *store_read(struct store *store, const struct index_entry *entry)
         _exit(EXIT_FAILURE);
     }
     return record;
+}
+
+void store_index_whole(struct store *store, unsigned kind)
+{
+    if (store->index.whole[kind])
+        return;
+    store->index.whole[kind] = true;
+    map_foreach(slot, &store->index.kinds[kind]) {
+        scoped(record_drop) struct record *record = store_read(store, slot->value);
+        set_terms(store, slot->value, record->terms);
+    }
 }
 
 bool store_write(struct store *store, const struct store_write *write, struct err *err)
@@ -124,7 +145,7 @@ bool store_write(struct store *store, const struct store_write *write, struct er
         index_remove(&store->index, entry);
     } else {
         entry->version = version;
-        index_set_terms(&store->index, entry, write->terms);
+        set_terms(store, entry, write->terms);
     }
     return true;
 }

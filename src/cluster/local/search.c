@@ -31,23 +31,34 @@ static bool has_owner(struct slice terms, const char *uid)
     return false;
 }
 
+static void add_term(struct buf *out, const char *prefix, const char *rest)
+{
+    buf_add_text(out, prefix);
+    buf_add(out, rest, strlen(rest) + 1);
+}
+
 void search_terms(struct buf *out, const json_t *object)
 {
     if (*obj_namespace(object))
-        buf_printf(out, TERM_NAMESPACE "%s%c", obj_namespace(object), '\0');
+        add_term(out, TERM_NAMESPACE, obj_namespace(object));
     if (obj_deleting(object))
-        buf_add(out, TERM_DELETING, sizeof TERM_DELETING);
+        add_term(out, TERM_DELETING, "");
 
     scoped(map_fini) struct map seen = {0};
     const json_t *owners = obj_get(object, "metadata.ownerReferences");
     obj_each(owner, owners) {
         const char *uid = obj_str(owner, "uid") ?: "";
         if (!map_get(&seen, uid))
-            buf_printf(out, TERM_OWNER "%s%c", uid, '\0');
-        map_put(&seen, uid, owner);
+            add_term(out, TERM_OWNER, uid);
+        if (json_array_size(owners) > 1)
+            map_put(&seen, uid, owner);
     }
-    obj_each_key(key, obj_labels(object))
-        buf_printf(out, TERM_LABEL "%s=%s%c", key, obj_label(object, key) ?: "", '\0');
+    const json_t *labels = obj_labels(object);
+    obj_each_key(key, labels) {
+        buf_add_text(out, TERM_LABEL);
+        buf_add_text(out, key);
+        add_term(out, "=", json_string_value(json_object_get(labels, key)) ?: "");
+    }
 }
 
 const struct index_term *search_term(const struct local *local, const char *prefix,
@@ -131,6 +142,7 @@ bool search_matches(const struct cluster_query *query, const char *key, const st
 
 struct candidates {
     const struct cluster_query *query;
+    bool unsifted; /* the index lacks the labels, so only the records can tell */
     const struct index_entry **entries;
     size_t count, capacity;
     struct buf terms; /* scratch */
@@ -149,7 +161,7 @@ static void consider(struct candidates *found, const struct index_entry *entry)
     if (!entry || entry->kind != query->kind || !key_matches(query, entry->key) ||
         (query->after && strcmp(entry->key, query->after) <= 0))
         return;
-    if (query->label || query->owner_uid || query->labels) {
+    if (!found->unsifted && (query->label || query->owner_uid || query->labels)) {
         buf_truncate(&found->terms, 0);
         for (size_t i = 0; i < entry->link_count; i++) {
             const char *term = index_entry_term(entry, i);
@@ -208,7 +220,13 @@ void search_scan(struct cluster *cluster, const struct cluster_query *query, boo
                  cluster_visit_fn *visit, void *arg)
 {
     struct local *local = local_of(cluster);
-    scoped(candidates_fini) struct candidates found = {.query = query};
+    if (query->label)
+        store_index_whole(local->store, query->kind);
+    scoped(candidates_fini) struct candidates found = {
+        .query = query,
+        .unsifted = query->labels && !selector_empty(query->labels) &&
+                    !local->store->index.whole[query->kind],
+    };
     gather(local, &found);
     if (found.count > 1)
         qsort(found.entries, found.count, sizeof *found.entries, compare_keys);
@@ -216,8 +234,10 @@ void search_scan(struct cluster *cluster, const struct cluster_query *query, boo
     for (size_t i = 0; i < found.count; i++) {
         const struct index_entry *entry = found.entries[i];
         scoped(record_drop) struct record *record =
-            with_bytes || has_fields(query) ? store_read(local->store, entry) : NULL;
-        if (record && !fields_match(query, record))
+            with_bytes || found.unsifted || has_fields(query) ? store_read(local->store, entry)
+                                                              : NULL;
+        if (record && ((found.unsifted && !terms_match(query, record->terms)) ||
+                       !fields_match(query, record)))
             continue;
         scoped(free_drop) char *ns = cluster_key_namespace(entry->key);
         struct cluster_item item = {ns, cluster_key_name(entry->key), entry->key,

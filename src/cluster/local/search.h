@@ -6,8 +6,8 @@
 
 /* Index terms are these prefixes and a value. */
 #define TERM_NAMESPACE "ns:"
-#define TERM_LABEL "label:" /* key=value */
-#define TERM_OWNER "owner:" /* uid */
+#define TERM_LABEL STORE_LAZY_TERM /* key=value */
+#define TERM_OWNER "owner:"        /* uid */
 #define TERM_DELETING "deleting"
 
 /* Appends the object's terms, as struct record holds them. */

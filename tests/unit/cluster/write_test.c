@@ -171,6 +171,9 @@ static void test_queries(void **state)
         {{.ns = "none"}, .keys = ""},
         {{.name = "a"}, .keys = "de/a default/a "},
         {{.after = "default/a"}, .keys = "default/b default/c "},
+        /* Labels are not in the index before the first search by `label`. */
+        {.labels = "t=x", .keys = "de/a default/c "},
+        {.labels = "!t", .keys = "default/a "},
         {{.label = "t", .value = "x"}, .keys = "de/a default/c "},
         {{.ns = "default", .label = "t", .value = "x"}, .keys = "default/c "},
         {{.owner_uid = "nobody"}, .keys = ""},
