@@ -5,6 +5,7 @@
 #include "api/object.h"
 #include "api/table.h"
 #include "base/clock.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 
 #define META_VERSION "meta.k8s.io/v1"
@@ -108,7 +109,7 @@ void view_open_list(const struct view *view, uint64_t version, const char *next,
 
 static json_t *parse(const struct view *view, struct slice stored)
 {
-    return kind_present(view->kind, json_loadb(stored.data, stored.len, JSON_ALLOW_NUL, NULL));
+    return kind_present(view->kind, obj_load(stored));
 }
 
 void view_write_item(const struct view *view, struct slice stored, struct buf *out)

@@ -4,6 +4,7 @@
 #include "api/object.h"
 #include "autoscale/count.h"
 #include "autoscale/decider.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 
 enum {
@@ -14,8 +15,8 @@ enum {
 static json_t *child_of(const json_t *owner, enum kind_id kind, const char *name)
 {
     json_t *child = obj_new(kind, obj_namespace(owner), name);
-    obj_set(child, "metadata.labels", json_deep_copy(obj_labels(owner)));
-    obj_set(child, "metadata.annotations", json_deep_copy(obj_annotations(owner)));
+    obj_set(child, "metadata.labels", obj_copy(obj_labels(owner)));
+    obj_set(child, "metadata.annotations", obj_copy(obj_annotations(owner)));
     obj_set_annotation(child, ANNOTATION_LAST_APPLIED, NULL);
     return child;
 }
@@ -27,7 +28,7 @@ json_t *children_serverless_service(const json_t *pa, bool serving, int32_t acti
         if (text_has_prefix(key, PREFIX_AUTOSCALING))
             obj_set_annotation(sks, key, NULL);
     obj_set_str(sks, "spec.mode", serving ? "Serve" : "Proxy");
-    obj_set(sks, "spec.objectRef", json_deep_copy(obj_get(pa, "spec.scaleTargetRef")));
+    obj_set(sks, "spec.objectRef", obj_copy(obj_get(pa, "spec.scaleTargetRef")));
     obj_set_str(sks, "spec.protocolType", obj_str(pa, "spec.protocolType") ?: "http1");
     obj_set(sks, "spec.numActivators", activators ? json_integer(activators) : NULL);
     return sks;
@@ -62,7 +63,7 @@ json_t *children_horizontal_autoscaler(const json_t *pa, const struct scaling *s
                                        bool reachable)
 {
     json_t *hpa = child_of(pa, KIND_HORIZONTAL_POD_AUTOSCALER, obj_name(pa));
-    obj_set(hpa, "spec.scaleTargetRef", json_deep_copy(obj_get(pa, "spec.scaleTargetRef")));
+    obj_set(hpa, "spec.scaleTargetRef", obj_copy(obj_get(pa, "spec.scaleTargetRef")));
     if (reachable && scaling->min_scale)
         obj_set(hpa, "spec.minReplicas", json_integer(scaling->min_scale));
     obj_set(hpa, "spec.maxReplicas", json_integer(scaling->max_scale ?: INT32_MAX));
@@ -112,7 +113,6 @@ json_t *children_private_service(const json_t *sks, const json_t *deployment)
 {
     json_t *service = service_of(sks, children_private_name(sks).text, "Private");
     obj_set(service, "spec.ports", service_ports(sks, 80));
-    obj_set(service, "spec.selector",
-            json_deep_copy(obj_get(deployment, "spec.selector.matchLabels")));
+    obj_set(service, "spec.selector", obj_copy(obj_get(deployment, "spec.selector.matchLabels")));
     return service;
 }

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "cluster/alarm.h"
+#include "cluster/peek.h"
 
 #define ACTIVE "Active"
 #define INITIALIZED "ScaleTargetInitialized"
@@ -68,7 +69,7 @@ static enum activity_state read_state(const json_t *pa)
 static json_t *apply(const struct subject *subject, enum kind_id kind, json_t *want,
                      const char *condition, struct err *err)
 {
-    json_t *child = pass_apply_child(subject->pass, subject->pa, kind, want, NULL, err);
+    json_t *child = pass_apply_and_peek(subject->pass, subject->pa, kind, want, NULL, err);
     json_decref(want);
     if (!child && err->code == ERR_EXISTS)
         conditions_mark_false(&subject->conditions, condition, "NotOwned", "%s", err->message);
@@ -190,7 +191,7 @@ static bool reconcile(struct pass *pass, json_t *pa, struct err *err)
     scoped(free_drop) char *key = xasprintf("%s/%s", pass->ns, pass->name);
     bool poked = map_remove(&all->poked, key);
     const char *target = obj_str(pa, "spec.scaleTargetRef.name");
-    json_auto_t *deployment = cluster_get(pass->cluster, KIND_DEPLOYMENT, pass->ns, target);
+    json_auto_t *deployment = cluster_peek(pass->cluster, KIND_DEPLOYMENT, pass->ns, target);
     struct subject subject = {
         .pass = pass,
         .pa = pa,
@@ -240,6 +241,8 @@ static void forget(struct pass *pass)
 static const struct controller_type controller_type = {
     .name = "podautoscaler-controller",
     .kind = KIND_POD_AUTOSCALER,
+    .height = HEIGHT_AUTOSCALER,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .accepts = accepts,
     .gone = forget,

@@ -6,6 +6,7 @@
 #include "autoscale/children.h"
 #include "autoscale/deployment.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 
 #define ENDPOINTS_POPULATED "EndpointsPopulated"
 #define ACTIVATOR_POPULATED "ActivatorEndpointsPopulated"
@@ -22,7 +23,7 @@ static bool apply(struct pass *pass, const struct conditions *set, json_t *want,
                                            "spec.internalTrafficPolicy",
                                            NULL};
     json_auto_t *child =
-        pass_apply_child(pass, set->object, KIND_CORE_SERVICE, want, assigned, err);
+        pass_apply_and_peek(pass, set->object, KIND_CORE_SERVICE, want, assigned, err);
     json_decref(want);
     if (!child && err->code == ERR_EXISTS)
         conditions_mark_false(set, ENDPOINTS_POPULATED, "NotOwned", "%s", err->message);
@@ -45,7 +46,7 @@ static bool reconcile_service(struct pass *pass, json_t *sks, struct err *err)
 {
     struct conditions set = {sks, dependents, pass->now_ms};
     json_auto_t *deployment =
-        cluster_get(pass->cluster, KIND_DEPLOYMENT, pass->ns, obj_str(sks, "spec.objectRef.name"));
+        cluster_peek(pass->cluster, KIND_DEPLOYMENT, pass->ns, obj_str(sks, "spec.objectRef.name"));
     mark_backends(&set, deployment_ready(deployment));
     if (!deployment)
         return true;
@@ -61,6 +62,7 @@ static bool reconcile_service(struct pass *pass, json_t *sks, struct err *err)
 const struct controller_type serverless_service_controller = {
     .name = "serverlessservice-controller",
     .kind = KIND_SERVERLESS_SERVICE,
+    .edits_only_status = true,
     .reconcile = reconcile_service,
     .conditions = true,
     .dependents = dependents,
@@ -78,6 +80,7 @@ static bool reconcile_metric(struct pass *pass, json_t *metric, struct err *err)
 const struct controller_type serverless_metric_controller = {
     .name = "metric-controller",
     .kind = KIND_METRIC,
+    .edits_only_status = true,
     .reconcile = reconcile_metric,
     .conditions = true,
 };

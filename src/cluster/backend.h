@@ -20,10 +20,13 @@ struct cluster_ops {
     uint64_t (*version)(const struct cluster *cluster);
 
     json_t *(*get)(struct cluster *cluster, enum kind_id kind, const char *key);
+    /* Optional. */
+    json_t *(*peek)(struct cluster *cluster, enum kind_id kind, const char *key);
     bool (*has)(struct cluster *cluster, enum kind_id kind, const char *key);
     void (*scan)(struct cluster *cluster, const struct cluster_query *query, bool with_bytes,
                  cluster_visit_fn *visit, void *arg);
 
+    /* What these three return may be shared, as that of `peek` is. */
     json_t *(*create)(struct cluster *cluster, enum kind_id kind, const json_t *object,
                       const struct cluster_options *options, struct err *err);
     json_t *(*update)(struct cluster *cluster, enum kind_id kind, const json_t *object,
@@ -50,6 +53,7 @@ struct cluster {
     uv_loop_t *loop;
     struct config *config;
     struct feed *feed;
+    struct scheduler *scheduler;
     struct list controllers;
     struct list alarms;   /* those that are armed */
     int64_t set_clock_ms; /* 0: real time */
@@ -58,6 +62,8 @@ struct cluster {
     cluster_mutate_fn *mutate;
     void *mutate_arg;
 };
+
+extern const struct cluster_options cluster_no_options;
 
 /* Reads the configuration, so the backend must answer `scan` already. */
 void cluster_init(struct cluster *cluster, const struct cluster_ops *ops, uv_loop_t *loop);

@@ -7,13 +7,16 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock_watch.h"
+#include "base/json_tree.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/backend.h"
 #include "cluster/clock_step.h"
 #include "cluster/feed.h"
+#include "cluster/peek.h"
+#include "cluster/queue.h"
 
-static const struct cluster_options no_options;
+const struct cluster_options cluster_no_options;
 
 static bool is_setting(const char *ns, const char *name)
 {
@@ -56,12 +59,14 @@ void cluster_init(struct cluster *cluster, const struct cluster_ops *ops, uv_loo
     list_init(&cluster->alarms);
     cluster_watch_clock(cluster);
     cluster->feed = feed_new(cluster);
+    cluster->scheduler = scheduler_new(cluster);
     cluster->config = cluster_read_config(cluster);
 }
 
 void cluster_fini(struct cluster *cluster)
 {
     clock_watch_free(cluster->clock_watch);
+    scheduler_free(cluster->scheduler);
     feed_free(cluster->feed);
     config_fini(cluster->config);
     free(cluster->config);
@@ -92,7 +97,11 @@ void cluster_mutate(struct cluster *cluster, enum kind_id kind, json_t *object)
 
 char *cluster_key(enum kind_id kind, const char *ns, const char *name)
 {
-    return xasprintf("%s/%s", ns && kind_get(kind)->namespaced ? ns : "", name ?: "");
+    ns = ns && kind_get(kind)->namespaced ? ns : "";
+    name = name ?: "";
+    char *key = xmalloc(strlen(ns) + sizeof "/" + strlen(name));
+    stpcpy(stpcpy(stpcpy(key, ns), "/"), name);
+    return key;
 }
 
 char *cluster_key_namespace(const char *key)
@@ -107,7 +116,7 @@ const char *cluster_key_name(const char *key)
 
 json_t *cluster_parse(struct slice bytes)
 {
-    json_t *object = json_loadb(bytes.data, bytes.len, JSON_ALLOW_NUL, NULL);
+    json_t *object = obj_load(bytes);
     assert(object);
     return object;
 }
@@ -137,6 +146,12 @@ json_t *cluster_get(struct cluster *cluster, enum kind_id kind, const char *ns, 
 {
     scoped(free_drop) char *key = cluster_key(kind, ns, name);
     return cluster->ops->get(cluster, kind, key);
+}
+
+json_t *cluster_peek(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name)
+{
+    scoped(free_drop) char *key = cluster_key(kind, ns, name);
+    return (cluster->ops->peek ?: cluster->ops->get)(cluster, kind, key);
 }
 
 bool cluster_has(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name)
@@ -187,25 +202,31 @@ json_t *cluster_list_owned(struct cluster *cluster, enum kind_id kind, const jso
 json_t *cluster_create(struct cluster *cluster, enum kind_id kind, const json_t *object,
                        const struct cluster_options *options, struct err *err)
 {
-    return cluster->ops->create(cluster, kind, object, options ?: &no_options, err);
+    json_auto_t *shared =
+        cluster->ops->create(cluster, kind, object, options ?: &cluster_no_options, err);
+    return obj_copy(shared);
 }
 
 json_t *cluster_update(struct cluster *cluster, enum kind_id kind, const json_t *object,
                        const struct cluster_options *options, struct err *err)
 {
-    return cluster->ops->update(cluster, kind, object, options ?: &no_options, err);
+    json_auto_t *shared =
+        cluster->ops->update(cluster, kind, object, options ?: &cluster_no_options, err);
+    return obj_copy(shared);
 }
 
 json_t *cluster_update_status(struct cluster *cluster, enum kind_id kind, const json_t *object,
                               const struct cluster_options *options, struct err *err)
 {
-    return cluster->ops->update_status(cluster, kind, object, options ?: &no_options, err);
+    json_auto_t *shared =
+        cluster->ops->update_status(cluster, kind, object, options ?: &cluster_no_options, err);
+    return obj_copy(shared);
 }
 
 json_t *cluster_delete(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name,
                        const struct cluster_options *options, struct err *err)
 {
-    return cluster->ops->delete (cluster, kind, ns, name, options ?: &no_options, err);
+    return cluster->ops->delete (cluster, kind, ns, name, options ?: &cluster_no_options, err);
 }
 
 bool cluster_remove(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name,

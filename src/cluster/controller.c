@@ -3,10 +3,12 @@
 #include "api/condition.h"
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/backend.h"
 #include "cluster/event.h"
+#include "cluster/peek.h"
 #include "cluster/queue.h"
 #include "cluster/tracker.h"
 #include "cluster/visit.h"
@@ -153,8 +155,10 @@ static bool save_status(struct pass *pass, json_t *object, struct err *err)
     if (!cluster_has(pass->cluster, pass->kind, pass->ns, pass->name))
         return true;
     uint64_t version = cluster_version(pass->cluster);
+    obj_set(object, "metadata", json_copy(obj_get(object, "metadata")));
     obj_set(object, "metadata.resourceVersion", NULL);
-    json_auto_t *stored = cluster_update_status(pass->cluster, pass->kind, object, NULL, err);
+    json_auto_t *stored = pass->cluster->ops->update_status(pass->cluster, pass->kind, object,
+                                                            &cluster_no_options, err);
     if (!stored)
         return err_wrap(err, "write the status");
     if (cluster_version(pass->cluster) != version)
@@ -187,9 +191,16 @@ static bool finalize(struct pass *pass, json_t *object, struct err *err)
     return visit_of(pass)->again_ms || save_finalizer(pass, object, false, err);
 }
 
-static bool visit_object(struct pass *pass, json_t *object, struct err *err)
+static bool visit_object(struct pass *pass, const json_t *stored, struct err *err)
 {
-    json_auto_t *status = json_deep_copy(obj_get(object, "status"));
+    const json_t *status = obj_get(stored, "status");
+    json_auto_t *object = NULL;
+    if (pass->controller->type->edits_only_status) {
+        object = json_copy((json_t *)stored);
+        obj_set(object, "status", obj_copy(status));
+    } else {
+        object = obj_copy(stored);
+    }
     bool ok = obj_deleting(object) ? finalize(pass, object, err) : reconcile(pass, object, err);
     if (pass->controller->muted || obj_equal(status, obj_get(object, "status")))
         return ok;
@@ -226,7 +237,7 @@ static struct queue_outcome work(void *arg, const char *key, unsigned failures)
     };
     tracker_forget(&controller->tracker, key);
 
-    json_auto_t *object = cluster_get(cluster, type->kind, ns, visit.pass.name);
+    json_auto_t *object = cluster_peek(cluster, type->kind, ns, visit.pass.name);
     scoped(err_fini) struct err err = {0};
     bool ok = true;
     if (object && (!type->accepts || type->accepts(object)))
@@ -245,7 +256,7 @@ struct controller *controller_new(struct cluster *cluster, const struct controll
     struct controller *controller = xmalloc(sizeof *controller);
     *controller = (struct controller){.cluster = cluster, .type = type, .context = context};
     list_push_back(&cluster->controllers, &controller->link);
-    controller->queue = queue_new(cluster, work, controller);
+    controller->queue = queue_new(cluster, type->height, work, controller);
     subscribe(controller, type->kind);
     for (size_t i = 0; i < type->owns.count; i++)
         subscribe(controller, type->owns.kinds[i]);
@@ -291,6 +302,12 @@ json_t *pass_get(struct pass *pass, enum kind_id kind, const char *ns, const cha
 {
     pass_track(pass, kind, ns, name);
     return cluster_get(pass->cluster, kind, ns, name);
+}
+
+json_t *pass_peek(struct pass *pass, enum kind_id kind, const char *ns, const char *name)
+{
+    pass_track(pass, kind, ns, name);
+    return cluster_peek(pass->cluster, kind, ns, name);
 }
 
 void pass_event(struct pass *pass, const json_t *object, const char *type, const char *reason,

@@ -37,6 +37,18 @@ struct controller_watch {
 #define CONTROLLER_OWNS(...) CONTROLLER_LIST(enum kind_id, __VA_ARGS__)
 #define CONTROLLER_WATCHES(...) CONTROLLER_LIST(struct controller_watch, __VA_ARGS__)
 
+/* Of the controllers that have work, the lowest goes first. So an owner hears of what became of
+ * its children once, and does not write a status for each step on their way. */
+enum controller_height {
+    HEIGHT_LEAF,
+    HEIGHT_AUTOSCALER,
+    HEIGHT_REVISION,
+    HEIGHT_CONFIGURATION,
+    HEIGHT_ROUTE,
+    HEIGHT_SERVICE,
+    HEIGHT_TIDYING,
+};
+
 struct controller_type {
     const char *name; /* in the log and in Events */
     enum kind_id kind;
@@ -63,6 +75,11 @@ struct controller_type {
      * if the pass over a new generation does not say otherwise. */
     bool conditions;
     const char *const *dependents;
+
+    enum controller_height height;
+
+    /* Then only the status of `object` is a copy, and the rest is shared as in cluster/peek.h. */
+    bool edits_only_status;
 
     bool resync_on_config; /* queue every object when cluster_config changes */
 

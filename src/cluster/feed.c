@@ -76,6 +76,12 @@ static void on_due(void *arg)
     }
 }
 
+void feed_flush(struct feed *feed)
+{
+    alarm_stop(feed->alarm);
+    on_due(feed);
+}
+
 struct feed *feed_new(struct cluster *cluster)
 {
     struct feed *feed = xcalloc(1, sizeof *feed);

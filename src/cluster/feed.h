@@ -7,6 +7,9 @@
 struct feed *feed_new(struct cluster *cluster);
 void feed_free(struct feed *feed);
 
+/* Delivers now what waits for the next turn. Only from the top of the loop. */
+void feed_flush(struct feed *feed);
+
 /* References both trees. */
 void feed_post(struct feed *feed, enum kind_id kind, json_t *before, json_t *after);
 

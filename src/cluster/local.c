@@ -1,9 +1,11 @@
 #include "cluster/local.h"
 
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "cluster/local/collector.h"
 #include "cluster/local/replay.h"
 #include "cluster/local/search.h"
+#include "cluster/local/trees.h"
 #include "cluster/local/upkeep.h"
 #include "cluster/local/write.h"
 
@@ -21,6 +23,7 @@ static void local_free(struct cluster *cluster)
     collector_free(local->collector);
     replay_fini(local);
     cluster_fini(cluster);
+    trees_free(local->trees);
     store_close(local->store);
     free(local);
 }
@@ -30,10 +33,16 @@ static uint64_t local_version(const struct cluster *cluster)
     return store_version(local_of(cluster)->store);
 }
 
-static json_t *local_get(struct cluster *cluster, enum kind_id kind, const char *key)
+static json_t *local_peek(struct cluster *cluster, enum kind_id kind, const char *key)
 {
     struct local *local = local_of(cluster);
-    return search_read(local, store_find(local->store, kind, key));
+    return trees_read(local->trees, local->store, store_find(local->store, kind, key));
+}
+
+static json_t *local_get(struct cluster *cluster, enum kind_id kind, const char *key)
+{
+    json_auto_t *shared = local_peek(cluster, kind, key);
+    return obj_copy(shared);
 }
 
 static bool local_has(struct cluster *cluster, enum kind_id kind, const char *key)
@@ -67,6 +76,7 @@ static const struct cluster_ops local_ops = {
     .free = local_free,
     .version = local_version,
     .get = local_get,
+    .peek = local_peek,
     .has = local_has,
     .scan = search_scan,
     .create = write_create,
@@ -98,6 +108,7 @@ struct cluster *cluster_open_local(uv_loop_t *loop, const char *path, struct err
         return NULL;
     struct local *local = xcalloc(1, sizeof *local);
     local->store = store;
+    local->trees = trees_new(loop);
     cluster_init(&local->cluster, &local_ops, loop);
     replay_init(local);
     local->collector = collector_new(local);

@@ -5,9 +5,12 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "cluster/alarm.h"
+#include "cluster/backend.h"
+#include "cluster/feed.h"
 
 enum {
     SLICE_NS = 1000000,
+    FAIR_TURN = 32, /* of so many runs in a row, one goes to the queue that has waited longest */
     BACKOFF_FIRST_MS = 20,
     BACKOFF_MAX_MS = 60000,
 };
@@ -21,11 +24,21 @@ struct job {
     struct alarm *alarm; /* while it is delayed */
 };
 
-struct queue {
+struct scheduler {
     struct cluster *cluster;
+    struct list queues;
+    struct alarm *alarm;
+    uint64_t runs;
+    unsigned streak; /* runs since there was last nothing to do */
+};
+
+struct queue {
+    struct list link;
+    struct cluster *cluster;
+    unsigned height;
+    uint64_t last_run;
     struct map jobs;
     struct list lanes[QUEUE_PRIORITIES];
-    struct alarm *alarm;
     queue_work_fn *work;
     void *arg;
 };
@@ -73,33 +86,77 @@ static struct job *first_job(const struct queue *queue)
     return NULL;
 }
 
-static void on_due(void *arg)
+static bool goes_before(const struct job *a, const struct job *b, bool fair)
 {
-    struct queue *queue = arg;
-    int64_t end_ns = clock_mono_ns() + SLICE_NS;
-    for (struct job *job; (job = first_job(queue));) {
-        run(queue, job);
-        if (clock_mono_ns() > end_ns) {
-            alarm_start(queue->alarm, 0);
-            return;
-        }
-    }
+    bool urgent = a->priority == QUEUE_URGENT || b->priority == QUEUE_URGENT;
+    if (a->priority != b->priority && (urgent || !fair))
+        return a->priority < b->priority;
+    if (!fair && a->priority == QUEUE_NORMAL && a->queue->height != b->queue->height)
+        return a->queue->height < b->queue->height;
+    return a->queue->last_run < b->queue->last_run;
 }
 
-struct queue *queue_new(struct cluster *cluster, queue_work_fn *work, void *arg)
+static struct job *next_job(const struct scheduler *scheduler)
+{
+    bool fair = scheduler->streak % FAIR_TURN == FAIR_TURN - 1;
+    struct job *best = NULL;
+    list_foreach(queue, &scheduler->queues, struct queue, link) {
+        struct job *job = first_job(queue);
+        if (job && (!best || goes_before(job, best, fair)))
+            best = job;
+    }
+    return best;
+}
+
+/* What a run writes is announced before the next is chosen, since it may queue a lower one. */
+static void on_due(void *arg)
+{
+    struct scheduler *scheduler = arg;
+    int64_t end_ns = clock_mono_ns() + SLICE_NS;
+    do {
+        feed_flush(scheduler->cluster->feed);
+        struct job *job = next_job(scheduler);
+        if (!job) {
+            scheduler->streak = 0;
+            alarm_stop(scheduler->alarm);
+            return;
+        }
+        scheduler->streak++;
+        job->queue->last_run = ++scheduler->runs;
+        run(job->queue, job);
+    } while (clock_mono_ns() < end_ns);
+    alarm_start(scheduler->alarm, 0);
+}
+
+struct scheduler *scheduler_new(struct cluster *cluster)
+{
+    struct scheduler *scheduler = xmalloc(sizeof *scheduler);
+    *scheduler = (struct scheduler){.cluster = cluster};
+    list_init(&scheduler->queues);
+    scheduler->alarm = alarm_new(cluster, on_due, scheduler);
+    return scheduler;
+}
+
+void scheduler_free(struct scheduler *scheduler)
+{
+    alarm_free(scheduler->alarm);
+    free(scheduler);
+}
+
+struct queue *queue_new(struct cluster *cluster, unsigned height, queue_work_fn *work, void *arg)
 {
     struct queue *queue = xmalloc(sizeof *queue);
-    *queue = (struct queue){.cluster = cluster, .work = work, .arg = arg};
+    *queue = (struct queue){.cluster = cluster, .height = height, .work = work, .arg = arg};
     for (size_t lane = 0; lane < QUEUE_PRIORITIES; lane++)
         list_init(&queue->lanes[lane]);
-    queue->alarm = alarm_new(cluster, on_due, queue);
+    list_push_back(&cluster->scheduler->queues, &queue->link);
     return queue;
 }
 
 void queue_free(struct queue *queue)
 {
     map_clear(&queue->jobs, job_free);
-    alarm_free(queue->alarm);
+    list_remove(&queue->link);
     free(queue);
 }
 
@@ -117,6 +174,7 @@ void queue_add(struct queue *queue, const char *key, enum queue_priority priorit
     job->priority = priority;
     list_remove(&job->link);
     list_push_back(&queue->lanes[priority], &job->link);
-    if (!alarm_armed(queue->alarm))
-        alarm_start(queue->alarm, 0);
+    struct alarm *alarm = queue->cluster->scheduler->alarm;
+    if (!alarm_armed(alarm))
+        alarm_start(alarm, 0);
 }

@@ -1,7 +1,8 @@
-/* queue.h: a work queue of keys, without duplicates. Private to this folder.
+/* queue.h: work queues of keys, without duplicates. Private to this folder.
  *
- * Work runs in short slices of the loop. A key takes memory only while it is queued, delayed or
- * failing. */
+ * The queues of a cluster share short slices of the loop. Among work of one priority the lowest
+ * queue goes first, except that sweeps take turns; and none waits for ever. A key takes memory only
+ * while it is queued, delayed or failing. */
 #pragma once
 
 #include "cluster/cluster.h"
@@ -21,7 +22,11 @@ struct queue_outcome {
 /* `failures` counts the runs of this key that have failed in a row. */
 typedef struct queue_outcome queue_work_fn(void *arg, const char *key, unsigned failures);
 
-struct queue *queue_new(struct cluster *cluster, queue_work_fn *work, void *arg);
+/* One for each cluster. Free its queues first. */
+struct scheduler *scheduler_new(struct cluster *cluster);
+void scheduler_free(struct scheduler *scheduler);
+
+struct queue *queue_new(struct cluster *cluster, unsigned height, queue_work_fn *work, void *arg);
 void queue_free(struct queue *queue);
 
 /* A key that is queued already keeps its place, unless this priority is higher. */

@@ -3,6 +3,7 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 #include "cluster/watch.h"
 #include "gateway/queue.h"
@@ -74,8 +75,7 @@ static void on_revision(void *arg, const struct cluster_change *change)
 
 static bool load_revision(void *arg, const struct cluster_item *item)
 {
-    scoped(err_fini) struct err err = {0};
-    json_auto_t *revision = obj_parse(item->bytes, &err);
+    json_auto_t *revision = obj_load(item->bytes);
     set_revision(arg, item->ns, item->name, revision);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "api/object.h"
 #include "api/route_policy.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "cluster/classes.h"
@@ -209,6 +210,7 @@ static void on_secret(struct controller *controller, void *context,
 static const struct controller_type ingress_controller = {
     .name = "ingress",
     .kind = KIND_INGRESS,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .gone = gone,
     .watches = CONTROLLER_WATCHES({KIND_SECRET, .map = on_secret},
@@ -219,7 +221,7 @@ static const struct controller_type ingress_controller = {
 static bool load(void *arg, const struct cluster_item *item)
 {
     scoped(err_fini) struct err err = {0};
-    json_auto_t *object = obj_parse(item->bytes, &err);
+    json_auto_t *object = obj_load(item->bytes);
     if (object && !stand_behind(arg, object))
         apply(arg, NULL, object, &err);
     return true;

@@ -8,6 +8,7 @@
 #include "api/object.h"
 #include "api/upstream.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 #include "cluster/clock_step.h"
 #include "node/control.h"
@@ -96,12 +97,12 @@ static bool mirror(struct pass *pass, const json_t *deployment, const json_t *po
 {
     scoped(free_drop) char *suffix = xasprintf("-%s", hash);
     json_auto_t *want = obj_new(KIND_REPLICA_SET, pass->ns, child_name(pass->name, suffix).text);
-    json_t *template = json_deep_copy(obj_get(deployment, "spec.template"));
+    json_t *template = obj_copy(obj_get(deployment, "spec.template"));
     obj_set_label(template, LABEL_TEMPLATE_HASH, hash);
-    obj_set(want, "metadata.labels", json_deep_copy(obj_labels(template)));
+    obj_set(want, "metadata.labels", obj_copy(obj_labels(template)));
     obj_set(want, "spec",
             json_pack("{s:O*, s:o*, s:o}", "replicas", obj_get(deployment, "spec.replicas"),
-                      "selector", json_deep_copy(obj_get(deployment, "spec.selector")), "template",
+                      "selector", obj_copy(obj_get(deployment, "spec.selector")), "template",
                       template));
     obj_set_str(want, "spec.selector.matchLabels." LABEL_TEMPLATE_HASH, hash);
     json_auto_t *set = pass_apply_child(pass, deployment, KIND_REPLICA_SET, want, NULL, err);
@@ -147,6 +148,7 @@ static bool finalize(struct pass *pass, json_t *deployment, struct err *err)
 const struct controller_type deployment_controller = {
     .name = "node",
     .kind = KIND_DEPLOYMENT,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .finalize = finalize,
     .gone = gone,

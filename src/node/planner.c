@@ -6,7 +6,9 @@
 #include "api/object.h"
 #include "api/scaling.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "node/control.h"
 #include "node/keeper/keeper.h"
 #include "node/spec/plan.h"
@@ -41,7 +43,7 @@ static void add_source(struct planner *planner, enum kind_id kind, const char *n
     if (text_empty(name) || map_get(&planner->seen, key))
         return;
     map_put(&planner->seen, key, planner);
-    json_auto_t *object = pass_get(planner->pass, kind, planner->pass->ns, name);
+    json_auto_t *object = pass_peek(planner->pass, kind, planner->pass->ns, name);
     if (!object) {
         json_decref(map_remove(&planner->node->plan_parts, key));
         return;
@@ -74,13 +76,13 @@ static void add_sources_of(struct planner *planner, const json_t *item)
 static void add_claim(struct planner *planner, const char *name)
 {
     json_auto_t *claim =
-        pass_get(planner->pass, KIND_PERSISTENT_VOLUME_CLAIM, planner->pass->ns, name);
+        pass_peek(planner->pass, KIND_PERSISTENT_VOLUME_CLAIM, planner->pass->ns, name);
     if (!text_eq(obj_str(claim, "status.phase"), "Bound") || obj_deleting(claim))
         return;
     const char *volume_name = obj_str(claim, "spec.volumeName");
     json_auto_t *volume = text_empty(volume_name)
                               ? NULL
-                              : pass_get(planner->pass, KIND_PERSISTENT_VOLUME, NULL, volume_name);
+                              : pass_peek(planner->pass, KIND_PERSISTENT_VOLUME, NULL, volume_name);
     if (text_empty(volume_name) || volume_is_bound_to(volume, claim))
         json_object_set_new(obj_ensure(planner->own, "claims"), name,
                             volume ? volume_host_path(volume) : json_string(obj_uid(claim)));
@@ -118,7 +120,7 @@ static void add_pull_secrets(struct planner *planner, const json_t *holder)
 static bool add_service_account(struct planner *planner, const json_t *spec, struct err *err)
 {
     const char *name = spec_service_account(spec), *ns = planner->pass->ns;
-    json_auto_t *account = pass_get(planner->pass, KIND_SERVICE_ACCOUNT, ns, name);
+    json_auto_t *account = pass_peek(planner->pass, KIND_SERVICE_ACCOUNT, ns, name);
     add_pull_secrets(planner, spec);
     add_pull_secrets(planner, account);
     obj_set_str(planner->own, "serviceAccountUID", obj_str(account, "metadata.uid"));
@@ -177,7 +179,7 @@ void planner_on_node_change(struct controller *controller, void *context,
 static void add_machine(struct planner *planner)
 {
     const struct config_deployment *config = &planner->pass->config->deployment;
-    json_auto_t *object = cluster_get(planner->pass->cluster, KIND_NODE, NULL, NODE_NAME);
+    json_auto_t *object = cluster_peek(planner->pass->cluster, KIND_NODE, NULL, NODE_NAME);
     const struct config_autoscaler *sharing = &planner->pass->config->autoscaler;
     /* clang-format off */
     add_shared(planner, "machine", json_pack("{s:o, s:{s:s, s:s}, s:{s:I, s:I}}",
@@ -215,7 +217,7 @@ void planner_on_autoscaler_change(struct controller *controller, void *context,
 static void add_share(struct planner *planner, const json_t *deployment, const char *revision)
 {
     struct pass *pass = planner->pass;
-    json_auto_t *autoscaler = cluster_get(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, revision);
+    json_auto_t *autoscaler = cluster_peek(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, revision);
     struct scaling scaling;
     scaling_parse(pass->config, obj_annotations(autoscaler), 0, &scaling, NULL);
     bool on_trial = !is_initialized(autoscaler) && scaling.class != SCALING_FOREIGN;
@@ -241,9 +243,9 @@ static json_t *own_part(const json_t *owner, bool bare)
 {
     const json_t *source = bare ? owner : obj_get(owner, "spec.template");
     json_t *template = json_object();
-    obj_set(template, "spec", json_deep_copy(obj_get(source, "spec")));
-    obj_set(template, "metadata.labels", json_deep_copy(obj_labels(source)));
-    obj_set(template, "metadata.annotations", json_deep_copy(obj_annotations(source)));
+    obj_set(template, "spec", obj_copy(obj_get(source, "spec")));
+    obj_set(template, "metadata.labels", obj_copy(obj_labels(source)));
+    obj_set(template, "metadata.annotations", obj_copy(obj_annotations(source)));
 
     json_t *own = json_pack("{s:s, s:s, s:s, s:o}", "namespace", obj_namespace(owner), "name",
                             obj_name(owner), bare ? "podUID" : "ownerUID", obj_uid(owner),

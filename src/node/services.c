@@ -7,6 +7,7 @@
 #include "api/selector.h"
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/json_tree.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "node/control.h"
@@ -265,8 +266,7 @@ static void gone(struct pass *pass)
 
 static bool remember_item(void *node, const struct cluster_item *item)
 {
-    scoped(err_fini) struct err err = {0};
-    json_auto_t *service = obj_parse(item->bytes, &err);
+    json_auto_t *service = obj_load(item->bytes);
     remember(node, service);
     return true;
 }

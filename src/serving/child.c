@@ -4,6 +4,7 @@
 #include "api/object.h"
 #include "api/route_policy.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 
 static bool is_dropped(const char *key, const char *const *dropped)
 {
@@ -41,7 +42,7 @@ json_t *child_apply(struct pass *pass, const struct conditions *set, const char 
                     const json_t *want, const char *const *keep, struct err *err)
 {
     const struct kind *kind = kind_of(want);
-    json_t *child = pass_apply_child(pass, set->object, kind->id, want, keep, err);
+    json_t *child = pass_apply_and_peek(pass, set->object, kind->id, want, keep, err);
     if (child)
         return child;
     if (err->code == ERR_EXISTS)
@@ -55,7 +56,7 @@ json_t *child_apply(struct pass *pass, const struct conditions *set, const char 
 bool child_check_owner(struct pass *pass, const struct conditions *set, const char *type,
                        enum kind_id kind, const char *name, struct err *err)
 {
-    json_auto_t *child = cluster_get(pass->cluster, kind, pass->ns, name);
+    json_auto_t *child = cluster_peek(pass->cluster, kind, pass->ns, name);
     return !child || obj_controlled_by(child, set->object) ||
            mark_not_owned(pass, set, type, kind, name, err);
 }

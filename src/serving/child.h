@@ -10,7 +10,7 @@
 json_t *child_new(enum kind_id kind, const char *name, const json_t *parent,
                   const char *const *dropped);
 
-/* pass_apply_child for the object that `set` marks. A child that is someone else's, or that
+/* pass_apply_and_peek for the object that `set` marks. A child that is someone else's, or that
  * admission refuses, also turns the condition `type` False. */
 json_t *child_apply(struct pass *pass, const struct conditions *set, const char *type,
                     const json_t *want, const char *const *keep, struct err *err);

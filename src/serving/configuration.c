@@ -5,7 +5,9 @@
 #include <stdio.h>
 
 #include "api/names.h"
+#include "base/json_tree.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/child.h"
 #include "serving/reconcilers.h"
 #include "serving/routing_state.h"
@@ -43,7 +45,7 @@ static json_t *desired_revision(const json_t *configuration, const char *name, i
     json_t *revision = child_new(KIND_REVISION, name, template, NULL);
     obj_set_str(revision, "metadata.namespace", obj_namespace(configuration));
     obj_set_controller(revision, configuration);
-    obj_set(revision, "spec", json_deep_copy(obj_get(template, "spec")));
+    obj_set(revision, "spec", obj_copy(obj_get(template, "spec")));
 
     char generation[24];
     snprintf(generation, sizeof generation, "%" PRId64, obj_generation(configuration));
@@ -64,7 +66,7 @@ static json_t *desired_revision(const json_t *configuration, const char *name, i
 static json_t *ensure_revision(struct pass *pass, const json_t *configuration, struct err *err)
 {
     struct name_text name = revision_name(configuration);
-    json_auto_t *revision = cluster_get(pass->cluster, KIND_REVISION, pass->ns, name.text);
+    json_auto_t *revision = cluster_peek(pass->cluster, KIND_REVISION, pass->ns, name.text);
     if (revision && configuration_matches(configuration, revision))
         return take(revision);
     if (revision) {
@@ -86,7 +88,7 @@ static json_t *ensure_revision(struct pass *pass, const json_t *configuration, s
 static void advance_latest_ready(struct pass *pass, json_t *configuration)
 {
     json_auto_t *present =
-        cluster_get(pass->cluster, KIND_REVISION, pass->ns, obj_str(configuration, LATEST_READY));
+        cluster_peek(pass->cluster, KIND_REVISION, pass->ns, obj_str(configuration, LATEST_READY));
     int64_t best = configuration_generation_of(present);
     if (best + 1 >= obj_generation(configuration))
         return;
@@ -150,6 +152,8 @@ static void on_revision(struct controller *controller, void *context,
 const struct controller_type configuration_controller = {
     .name = "configuration",
     .kind = KIND_CONFIGURATION,
+    .height = HEIGHT_CONFIGURATION,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .conditions = true,
     .watches = CONTROLLER_WATCHES({KIND_REVISION, .map = on_revision}),

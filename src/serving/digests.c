@@ -5,6 +5,7 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "cluster/alarm.h"
@@ -137,8 +138,7 @@ static void job_save(struct job *job)
     if (!text_eq(obj_uid(revision), obj_uid(job->revision)))
         return; /* the pass that is due ends the job */
     for (size_t i = 0; i < countof(lists); i++)
-        obj_set(revision, lists[i].statuses,
-                json_deep_copy(obj_get(job->revision, lists[i].statuses)));
+        obj_set(revision, lists[i].statuses, obj_copy(obj_get(job->revision, lists[i].statuses)));
 
     scoped(err_fini) struct err err = {0};
     json_auto_t *stored = cluster_update_status(cluster, KIND_REVISION, revision, NULL, &err);
@@ -254,7 +254,7 @@ enum digests_state digests_pin(struct digests *digests, struct pass *pass, json_
         return DIGESTS_PINNED;
 
     if (!job) {
-        json_auto_t *copy = json_deep_copy(revision);
+        json_auto_t *copy = obj_copy(revision);
         json_t *status = NULL;
         add_statuses(copy);
         if (!next_image(copy, pass->config, &status)) {

@@ -141,6 +141,8 @@ static void on_revision(struct controller *controller, void *context,
 const struct controller_type gc_controller = {
     .name = "revision-gc",
     .kind = KIND_CONFIGURATION,
+    .height = HEIGHT_TIDYING,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .resync_on_config = true,
     .watches = CONTROLLER_WATCHES({KIND_REVISION, .map = on_revision}),

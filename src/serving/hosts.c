@@ -5,6 +5,7 @@
 #include "api/template.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/reconcilers.h"
 
 static bool is_cluster_local(const json_t *object)
@@ -35,7 +36,7 @@ static bool add_external(struct pass *pass, const json_t *route, json_t *entry, 
 {
     const char *name = obj_str(entry, "name");
     const char *domain = config_domain_for(pass->config, obj_labels(route));
-    json_auto_t *placeholder = cluster_get(pass->cluster, KIND_CORE_SERVICE, pass->ns, name);
+    json_auto_t *placeholder = cluster_peek(pass->cluster, KIND_CORE_SERVICE, pass->ns, name);
     if (is_cluster_local(route) || text_eq(domain, CLUSTER_SERVICE_DOMAIN) ||
         (is_cluster_local(placeholder) && obj_controlled_by(placeholder, route)))
         return true;

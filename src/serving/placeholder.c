@@ -3,6 +3,7 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/child.h"
 #include "serving/ingress.h"
 
@@ -90,7 +91,7 @@ static bool apply(struct pass *pass, const struct conditions *set, json_t *want,
 {
     static const char *const assigned[] = {"spec.clusterIP", "spec.clusterIPs", NULL};
     static const char *const maps[] = {"metadata.labels", "metadata.annotations"};
-    json_auto_t *present = cluster_get(pass->cluster, kind_of(want)->id, pass->ns, obj_name(want));
+    json_auto_t *present = cluster_peek(pass->cluster, kind_of(want)->id, pass->ns, obj_name(want));
     for (size_t i = 0; i < countof(maps); i++)
         if (obj_get(present, maps[i]))
             json_object_update_missing(obj_ensure(want, maps[i]), obj_get(present, maps[i]));

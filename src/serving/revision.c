@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cluster/classes.h"
+#include "cluster/peek.h"
 #include "serving/child.h"
 #include "serving/digests.h"
 #include "serving/pod_fault.h"
@@ -227,7 +228,7 @@ static bool apply_images(struct pass *pass, const json_t *revision, struct err *
     obj_each(image, images) {
         if (cluster_has(pass->cluster, KIND_IMAGE, pass->ns, obj_name(image)))
             continue;
-        json_auto_t *stored = pass_apply_child(pass, revision, KIND_IMAGE, image, NULL, err);
+        json_auto_t *stored = pass_apply_and_peek(pass, revision, KIND_IMAGE, image, NULL, err);
         if (!stored)
             return false;
     }
@@ -249,7 +250,7 @@ static void add_sidecar(struct pass *pass, const json_t *revision, json_t *deplo
     bool served = class_is_served(pass->cluster, config_ingress_class(pass->config, NULL));
     if (!serving->sidecar_image || !sidecar_wanted(revision, served))
         return;
-    json_auto_t *settings = pass_get(pass, KIND_CONFIG_MAP, SYSTEM_NAMESPACE, "config-deployment");
+    json_auto_t *settings = pass_peek(pass, KIND_CONFIG_MAP, SYSTEM_NAMESPACE, "config-deployment");
     sidecar_add(deployment, revision, obj_get(settings, "data"), serving->sidecar_image);
 }
 
@@ -258,7 +259,8 @@ static bool run(struct pass *pass, const struct conditions *set, struct err *err
     static const char *const keep[] = {
         "spec.replicas", "metadata.annotations.deployment.kubernetes.io/revision", NULL};
     json_t *revision = set->object;
-    json_auto_t *autoscaler = cluster_get(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, pass->name);
+    json_auto_t *autoscaler =
+        cluster_peek(pass->cluster, KIND_POD_AUTOSCALER, pass->ns, pass->name);
     if (autoscaler && !obj_controlled_by(autoscaler, revision))
         return child_check_owner(pass, set, RESOURCES_AVAILABLE, KIND_POD_AUTOSCALER, pass->name,
                                  err);
@@ -351,6 +353,8 @@ static void on_pod(struct controller *controller, void *context,
 const struct controller_type revision_controller = {
     .name = "revision",
     .kind = KIND_REVISION,
+    .height = HEIGHT_REVISION,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .conditions = true,
     .dependents = dependents,

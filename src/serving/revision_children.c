@@ -8,6 +8,7 @@
 #include "api/object.h"
 #include "api/scaling.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 #include "serving/child.h"
 
@@ -101,14 +102,14 @@ static void finish_container(json_t *container, const json_t *statuses)
 
 static json_t *pod_template(const json_t *revision, const json_t *deployment)
 {
-    json_t *spec = json_deep_copy(obj_get(revision, "spec"));
-    obj_set(spec, "terminationGracePeriodSeconds", json_deep_copy(obj_get(spec, "timeoutSeconds")));
+    json_t *spec = obj_copy(obj_get(revision, "spec"));
+    obj_set(spec, "terminationGracePeriodSeconds", obj_copy(obj_get(spec, "timeoutSeconds")));
     for (size_t i = 0; i < countof(request_fields); i++)
         json_object_del(spec, request_fields[i]);
 
-    json_t *template = json_pack("{s:{s:o, s:o*}, s:o}", "metadata", "labels",
-                                 json_deep_copy(obj_labels(deployment)), "annotations",
-                                 json_deep_copy(obj_annotations(deployment)), "spec", spec);
+    json_t *template =
+        json_pack("{s:{s:o, s:o*}, s:o}", "metadata", "labels", obj_copy(obj_labels(deployment)),
+                  "annotations", obj_copy(obj_annotations(deployment)), "spec", spec);
     json_t *serving = serving_container(spec);
     if (serving) {
         make_serving(serving);
@@ -190,7 +191,7 @@ static void add_images(json_t *images, const json_t *revision, const json_t *con
         obj_set_str(image, "spec.image", pinned_image(container, statuses));
         obj_set_str(image, "spec.serviceAccountName", obj_str(revision, "spec.serviceAccountName"));
         obj_set(image, "spec.imagePullSecrets",
-                json_deep_copy(obj_get(revision, "spec.imagePullSecrets")));
+                obj_copy(obj_get(revision, "spec.imagePullSecrets")));
         json_array_append_new(images, image);
     }
 }

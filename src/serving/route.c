@@ -4,6 +4,7 @@
  * no valid name, the Ingress and status.traffic stay as they are, and requests flow as before. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/child.h"
 #include "serving/hosts.h"
 #include "serving/https.h"
@@ -26,7 +27,7 @@ static void add_ports(struct pass *pass, json_t *ports, const json_t *items, boo
         const char *name = obj_str(item, "revisionName");
         if (!name || json_object_get(ports, name))
             continue;
-        json_auto_t *revision = pass_get(pass, KIND_REVISION, pass->ns, name);
+        json_auto_t *revision = pass_peek(pass, KIND_REVISION, pass->ns, name);
         if (revision && (even_failed || !obj_failed(revision)))
             json_object_set_new(ports, name, json_integer(revision_is_h2c(revision) ? 81 : 80));
     }
@@ -38,7 +39,7 @@ static json_t *next_rollout(struct pass *pass, const json_t *route, const json_t
 {
     int64_t duration_ms = config_rollout_duration_ms(pass->config, obj_annotations(route));
     json_auto_t *ingress =
-        duration_ms > 0 ? cluster_get(pass->cluster, KIND_INGRESS, pass->ns, pass->name) : NULL;
+        duration_ms > 0 ? cluster_peek(pass->cluster, KIND_INGRESS, pass->ns, pass->name) : NULL;
     json_auto_t *previous = json_loads(obj_annotation(ingress, ANNOTATION_ROLLOUT) ?: "", 0, NULL);
 
     add_ports(pass, ports, targets, true);
@@ -156,6 +157,8 @@ static bool finalize(struct pass *pass, json_t *route, struct err *err)
 const struct controller_type route_controller = {
     .name = "route",
     .kind = KIND_ROUTE,
+    .height = HEIGHT_ROUTE,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .conditions = true,
     .dependents = dependents,

@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json_tree.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/configuration.h"
 #include "serving/reconcilers.h"
 
@@ -52,7 +54,7 @@ static bool write_routes(struct pass *pass, const json_t *object, const char *ro
         (kind != KIND_REVISION || text_eq(obj_label(object, LABEL_ROUTING_STATE), state)))
         return true;
 
-    json_auto_t *next = json_deep_copy(object);
+    json_auto_t *next = obj_copy(object);
     obj_set_annotation(next, ANNOTATION_ROUTES, *routes ? routes : NULL);
     if (kind == KIND_REVISION)
         routing_state_set(next, state, pass->now_ms);
@@ -75,14 +77,14 @@ static bool sync_target(struct pass *pass, const json_t *route, const json_t *ta
                         struct err *err)
 {
     json_auto_t *pinned =
-        cluster_get(pass->cluster, KIND_REVISION, pass->ns, obj_str(target, "revisionName"));
+        cluster_peek(pass->cluster, KIND_REVISION, pass->ns, obj_str(target, "revisionName"));
     const char *name =
         pinned ? obj_label(pinned, LABEL_CONFIGURATION) : obj_str(target, "configurationName");
-    json_auto_t *configuration = cluster_get(pass->cluster, KIND_CONFIGURATION, pass->ns, name);
+    json_auto_t *configuration = cluster_peek(pass->cluster, KIND_CONFIGURATION, pass->ns, name);
     json_auto_t *revision = take(pinned);
     if (!revision)
-        revision = cluster_get(pass->cluster, KIND_REVISION, pass->ns,
-                               obj_str(configuration, "status.latestCreatedRevisionName"));
+        revision = cluster_peek(pass->cluster, KIND_REVISION, pass->ns,
+                                obj_str(configuration, "status.latestCreatedRevisionName"));
     return sync_object(pass, route, configuration, err) && sync_object(pass, route, revision, err);
 }
 
@@ -102,7 +104,7 @@ static bool target_uses_revision(struct pass *pass, const json_t *target, const 
     const char *name = obj_str(target, "configurationName");
     if (text_empty(name) || !text_eq(name, obj_label(revision, LABEL_CONFIGURATION)))
         return false;
-    json_auto_t *configuration = pass_get(pass, KIND_CONFIGURATION, pass->ns, name);
+    json_auto_t *configuration = pass_peek(pass, KIND_CONFIGURATION, pass->ns, name);
     return text_eq(obj_str(configuration, "status.latestCreatedRevisionName"),
                    obj_name(revision)) ||
            text_eq(obj_str(configuration, "status.latestReadyRevisionName"), obj_name(revision)) ||
@@ -116,13 +118,13 @@ static bool target_uses_configuration(struct pass *pass, const json_t *target,
     if (text_eq(obj_str(target, "configurationName"), obj_name(configuration)))
         return true;
     json_auto_t *revision =
-        cluster_get(pass->cluster, KIND_REVISION, pass->ns, obj_str(target, "revisionName"));
+        cluster_peek(pass->cluster, KIND_REVISION, pass->ns, obj_str(target, "revisionName"));
     return text_eq(obj_label(revision, LABEL_CONFIGURATION), obj_name(configuration));
 }
 
 static bool route_needs(struct pass *pass, const char *name, const json_t *object)
 {
-    json_auto_t *route = pass_get(pass, KIND_ROUTE, pass->ns, name);
+    json_auto_t *route = pass_peek(pass, KIND_ROUTE, pass->ns, name);
     if (!route || obj_deleting(route))
         return false;
     /* Until the Route settles, the gateway may still send requests by its previous table. */
@@ -156,6 +158,8 @@ static bool has_routes(const json_t *object)
 const struct controller_type configuration_routing_controller = {
     .name = "configuration-routing",
     .kind = KIND_CONFIGURATION,
+    .height = HEIGHT_TIDYING,
+    .edits_only_status = true,
     .accepts = has_routes,
     .reconcile = release,
 };
@@ -163,6 +167,8 @@ const struct controller_type configuration_routing_controller = {
 const struct controller_type revision_routing_controller = {
     .name = "revision-routing",
     .kind = KIND_REVISION,
+    .height = HEIGHT_TIDYING,
+    .edits_only_status = true,
     .accepts = has_routes,
     .reconcile = release,
 };

@@ -1,5 +1,7 @@
 /* service.c: a Service is a Configuration and a Route of the same name. */
+#include "base/json_tree.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 #include "serving/child.h"
 #include "serving/configuration.h"
 #include "serving/reconcilers.h"
@@ -18,7 +20,7 @@ static json_t *desired_configuration(const json_t *service)
     obj_set_label(configuration, LABEL_SERVICE_UID, obj_uid(service));
     /* So that the first Revision is born active. From then on routing_state.c keeps the list. */
     obj_set_annotation(configuration, ANNOTATION_ROUTES, obj_name(service));
-    obj_set(configuration, "spec.template", json_deep_copy(obj_get(service, "spec.template")));
+    obj_set(configuration, "spec.template", obj_copy(obj_get(service, "spec.template")));
     return configuration;
 }
 
@@ -26,7 +28,7 @@ static json_t *desired_route(const json_t *service)
 {
     json_t *route = child_new(KIND_ROUTE, obj_name(service), service, NULL);
     obj_set_label(route, LABEL_SERVICE, obj_name(service));
-    json_t *traffic = json_deep_copy(obj_get(service, "spec.traffic"));
+    json_t *traffic = obj_copy(obj_get(service, "spec.traffic"));
     obj_each(target, traffic)
         if (text_empty(obj_str(target, "revisionName")))
             obj_set_str(target, "configurationName", obj_name(service));
@@ -36,7 +38,7 @@ static json_t *desired_route(const json_t *service)
 
 static void copy_field(json_t *service, const json_t *child, const char *path)
 {
-    obj_set(service, path, json_deep_copy(obj_get(child, path)));
+    obj_set(service, path, obj_copy(obj_get(child, path)));
 }
 
 static void follow_configuration(const struct conditions *set, const json_t *configuration)
@@ -121,7 +123,7 @@ static bool reconcile(struct pass *pass, json_t *service, struct err *err)
         return true;
 
     const char *name = obj_str(configuration, "spec.template.metadata.name");
-    json_auto_t *named = text_empty(name) ? NULL : pass_get(pass, KIND_REVISION, pass->ns, name);
+    json_auto_t *named = text_empty(name) ? NULL : pass_peek(pass, KIND_REVISION, pass->ns, name);
     if (named && !configuration_matches(configuration, named)) {
         conditions_mark_false(&set, ROUTES_READY, "RevisionNameTaken",
                               "The name \"%s\" belongs to a different Revision, so traffic stays "
@@ -141,6 +143,8 @@ static bool reconcile(struct pass *pass, json_t *service, struct err *err)
 const struct controller_type service_controller = {
     .name = "service",
     .kind = KIND_SERVICE,
+    .height = HEIGHT_SERVICE,
+    .edits_only_status = true,
     .reconcile = reconcile,
     .conditions = true,
     .dependents = dependents,

@@ -3,7 +3,9 @@
 #include "api/keys.h"
 #include "api/object.h"
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/text.h"
+#include "cluster/peek.h"
 
 enum {
     NAMES_SHOWN = 10
@@ -64,7 +66,7 @@ static char *describe_revisions(struct pass *pass, const json_t *route)
 static json_t *find_revision(struct pass *pass, const json_t *route, const char *name,
                              struct obstacle *obstacle)
 {
-    json_t *revision = pass_get(pass, KIND_REVISION, pass->ns, name);
+    json_t *revision = pass_peek(pass, KIND_REVISION, pass->ns, name);
     if (revision)
         return revision;
     scoped(free_drop) char *others = describe_revisions(pass, route);
@@ -99,7 +101,7 @@ static json_t *pinned_revision(struct pass *pass, const json_t *route, const cha
 static json_t *latest_revision(struct pass *pass, const json_t *route, const char *name,
                                struct obstacle *obstacle)
 {
-    json_auto_t *configuration = pass_get(pass, KIND_CONFIGURATION, pass->ns, name);
+    json_auto_t *configuration = pass_peek(pass, KIND_CONFIGURATION, pass->ns, name);
     if (!configuration)
         return block(obstacle, true, "ConfigurationMissing",
                      "Configuration \"%s\" referenced in traffic not found.", name);
@@ -145,8 +147,8 @@ json_t *traffic_resolve(struct pass *pass, const struct conditions *set)
 json_t *traffic_for_tag(const json_t *targets, const char *tag)
 {
     if (!*tag)
-        return json_deep_copy(targets);
-    json_t *target = json_deep_copy(obj_find(targets, "tag", tag));
+        return obj_copy(targets);
+    json_t *target = obj_copy(obj_find(targets, "tag", tag));
     obj_set(target, "percent", json_integer(100));
     return json_pack("[o]", target);
 }

@@ -7,6 +7,7 @@
 struct local {
     struct cluster cluster;
     struct store *store;
+    struct trees *trees;
     struct collector *collector;
     struct upkeep *upkeep;
     struct list parked_watches[KIND_COUNT]; /* those that have caught up */

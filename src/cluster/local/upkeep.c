@@ -10,7 +10,13 @@
 #include "cluster/local/write.h"
 
 struct upkeep {
+    struct local *local;
     struct controller *accounts, *events;
+
+    /* The keys of the Events as of `listed_version`, the stalest first, each ending in NUL. */
+    struct buf listed;
+    struct slice listed_left;
+    uint64_t listed_version;
 };
 
 static bool ensure(struct cluster *cluster, enum kind_id kind, const json_t *object,
@@ -38,32 +44,54 @@ static bool reconcile_namespace(struct pass *pass, json_t *ns, struct err *err)
     return ensure_account(pass->cluster, obj_name(ns), err);
 }
 
-static bool remove_stalest_event(struct local *local, struct err *err)
+static int compare_versions(const void *left, const void *right)
 {
-    const struct index_entry *stalest = NULL;
-    map_foreach(slot, &local->store->index.kinds[KIND_EVENT]) {
-        const struct index_entry *entry = slot->value;
-        if (!stalest || entry->version < stalest->version)
-            stalest = entry;
+    const struct index_entry *const *a = left, *const *b = right;
+    return ((*a)->version > (*b)->version) - ((*a)->version < (*b)->version);
+}
+
+static void list_events(struct upkeep *upkeep)
+{
+    const struct store *store = upkeep->local->store;
+    const struct map *events = &store->index.kinds[KIND_EVENT];
+    scoped(free_drop) const struct index_entry **entries = xcalloc(events->count, sizeof(void *));
+    size_t count = 0;
+    map_foreach(slot, events)
+        entries[count++] = slot->value;
+    qsort(entries, count, sizeof(void *), compare_versions);
+    buf_truncate(&upkeep->listed, 0);
+    for (size_t i = 0; i < count; i++)
+        buf_add(&upkeep->listed, entries[i]->key, strlen(entries[i]->key) + 1);
+    upkeep->listed_left = buf_slice(&upkeep->listed);
+    upkeep->listed_version = store_version(store);
+}
+
+/* There must be one. An Event written after the list is fresher than all that are left on it. */
+static bool remove_stalest_event(struct upkeep *upkeep, struct err *err)
+{
+    for (;;) {
+        if (!upkeep->listed_left.len)
+            list_events(upkeep);
+        const char *key = record_next_term(&upkeep->listed_left);
+        const struct index_entry *entry = store_find(upkeep->local->store, KIND_EVENT, key);
+        if (!entry || entry->version > upkeep->listed_version)
+            continue;
+        scoped(free_drop) char *ns = cluster_key_namespace(key);
+        return cluster_remove(&upkeep->local->cluster, KIND_EVENT, ns, cluster_key_name(key), err);
     }
-    if (!stalest)
-        return true;
-    scoped(free_drop) char *ns = cluster_key_namespace(stalest->key);
-    scoped(free_drop) char *name = xstrdup(cluster_key_name(stalest->key));
-    return cluster_remove(&local->cluster, KIND_EVENT, ns, name, err);
 }
 
 static bool reconcile_event(struct pass *pass, json_t *event, struct err *err)
 {
-    struct local *local = pass->context;
+    struct upkeep *upkeep = pass->context;
     int64_t last_ms = 0;
     time_parse(obj_str(event, "lastTimestamp"), &last_ms);
     int64_t left_ms = MAX(last_ms, obj_created_ms(event)) + UPKEEP_EVENT_LIFE_MS - pass->now_ms;
     if (left_ms <= 0)
         return cluster_remove(pass->cluster, KIND_EVENT, pass->ns, pass->name, err);
     pass_requeue_after(pass, left_ms);
-    return local->store->index.kinds[KIND_EVENT].count <= UPKEEP_EVENTS_MAX ||
-           remove_stalest_event(local, err);
+    return upkeep->local->store->index.kinds[KIND_EVENT].count <= UPKEEP_EVENTS_MAX ||
+           remove_stalest_event(upkeep, err);
 }
 
 static const struct controller_type account_controller = {
@@ -75,6 +103,7 @@ static const struct controller_type account_controller = {
 static const struct controller_type event_controller = {
     .name = "event-expiry",
     .kind = KIND_EVENT,
+    .edits_only_status = true,
     .reconcile = reconcile_event,
 };
 
@@ -129,9 +158,10 @@ struct upkeep *upkeep_new(struct local *local, struct err *err)
 {
     if (!bootstrap(&local->cluster, err))
         return NULL;
-    struct upkeep *upkeep = xmalloc(sizeof *upkeep);
+    struct upkeep *upkeep = xcalloc(1, sizeof *upkeep);
+    upkeep->local = local;
     upkeep->accounts = controller_new(&local->cluster, &account_controller, local);
-    upkeep->events = controller_new(&local->cluster, &event_controller, local);
+    upkeep->events = controller_new(&local->cluster, &event_controller, upkeep);
     return upkeep;
 }
 
@@ -141,5 +171,6 @@ void upkeep_free(struct upkeep *upkeep)
         return;
     controller_free(upkeep->accounts);
     controller_free(upkeep->events);
+    buf_fini(&upkeep->listed);
     free(upkeep);
 }

@@ -7,14 +7,18 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/json_tree.h"
 #include "base/text.h"
 #include "cluster/local/collector.h"
 #include "cluster/local/replay.h"
 #include "cluster/local/search.h"
+#include "cluster/local/trees.h"
+#include "cluster/peek.h"
 
 enum {
     GENERATED_CHARS = 5,
     GENERATED_PREFIX_MAX = 63 - GENERATED_CHARS,
+    USUAL_BYTES = 4000,
     DELETION_BYTES = 256, /* what marking an object for deletion may add to it */
 };
 
@@ -26,9 +30,16 @@ struct edit {
     struct local *local;
     const struct kind *kind;
     const struct cluster_options *options;
-    json_t *old; /* NULL on create */
+    json_t *old; /* NULL on create; shared */
     json_t *next;
+    bool sorted; /* `next` has its keys in order already */
 };
+
+static struct edit edit_of(struct cluster *cluster, enum kind_id kind,
+                           const struct cluster_options *options)
+{
+    return (struct edit){.local = local_of(cluster), .kind = kind_get(kind), .options = options};
+}
 
 static void edit_fini(struct edit *edit)
 {
@@ -53,7 +64,7 @@ static bool conflict(const struct edit *edit, const char *why, struct err *err)
 
 static void copy_field(json_t *to, const json_t *from, const char *path)
 {
-    obj_set(to, path, json_deep_copy(obj_get(from, path)));
+    obj_set(to, path, obj_copy(obj_get(from, path)));
 }
 
 /* Takes from the caller's object only what a caller may set. */
@@ -70,7 +81,7 @@ static bool accept_object(struct edit *edit, const json_t *object, struct err *e
     };
     if (!json_is_object(object))
         return err_set(err, ERR_MALFORMED, "a %s must be a JSON object", edit->kind->name);
-    json_t *next = edit->next = json_deep_copy(object);
+    json_t *next = edit->next = obj_copy(object);
     const struct kind *given = kind_find(obj_str(object, "apiVersion"), edit->kind->name);
     if (!given || given->id != edit->kind->id)
         obj_set_str(next, "apiVersion", edit->kind->api_version);
@@ -170,8 +181,13 @@ static bool store_edit(const struct edit *edit, struct slice bytes, bool remove,
     scoped(buf_fini) struct buf terms = {0};
     search_terms(&terms, next);
     struct store_write write = {kind, key, obj_uid(next), buf_slice(&terms), bytes, remove};
+    const struct index_entry *replaced = store_find(local->store, kind, key);
+    if (replaced)
+        trees_forget(local->trees, replaced->version);
     if (!store_write(local->store, &write, err))
         return false;
+    if (!remove)
+        trees_keep(local->trees, store_version(local->store), edit->next, bytes);
 
     json_t *after = remove ? NULL : edit->next;
     cluster_publish(&local->cluster, kind, edit->old, after);
@@ -180,7 +196,7 @@ static bool store_edit(const struct edit *edit, struct slice bytes, bool remove,
     return true;
 }
 
-/* The last step of every write. */
+/* The last step of every write. The result is shared. */
 static json_t *commit(struct edit *edit, bool remove, struct err *err)
 {
     normalize(edit);
@@ -191,7 +207,12 @@ static json_t *commit(struct edit *edit, bool remove, struct err *err)
     if (!edit->options->dry_run)
         obj_set(edit->next, "metadata.resourceVersion",
                 json_sprintf("%" PRIu64, store_version(edit->local->store) + 1));
+    if (!edit->sorted) {
+        json_auto_t *unsorted = edit->next;
+        edit->next = obj_copy_sorted(unsorted);
+    }
     scoped(buf_fini) struct buf bytes = {0};
+    buf_reserve(&bytes, USUAL_BYTES);
     obj_write(&bytes, edit->next);
     /* As in Kubernetes, the record of owners gives way to the object, unless it is applied. */
     if (bytes.len > CLUSTER_OBJECT_MAX && !edit->options->author.manifest) {
@@ -203,8 +224,7 @@ static json_t *commit(struct edit *edit, bool remove, struct err *err)
         return NULL;
     if (!edit->options->dry_run && !store_edit(edit, buf_slice(&bytes), remove, err))
         return NULL;
-
-    return json_deep_copy(edit->next);
+    return take(edit->next);
 }
 
 static bool check_namespace(const struct edit *edit, struct err *err)
@@ -248,7 +268,7 @@ static void generate_name(const struct edit *edit)
 json_t *write_create(struct cluster *cluster, enum kind_id kind, const json_t *object,
                      const struct cluster_options *options, struct err *err)
 {
-    scoped(edit_fini) struct edit edit = {local_of(cluster), kind_get(kind), options, NULL, NULL};
+    scoped(edit_fini) struct edit edit = edit_of(cluster, kind, options);
     if (!accept_object(&edit, object, err) || !check_namespace(&edit, err) ||
         !admit_edit(&edit, false, err))
         return NULL;
@@ -273,7 +293,7 @@ json_t *write_create(struct cluster *cluster, enum kind_id kind, const json_t *o
 static bool load_old(struct edit *edit, const char *ns, const char *name, const char *if_uid,
                      const char *if_version, struct err *err)
 {
-    edit->old = cluster_get(&edit->local->cluster, edit->kind->id, ns, name);
+    edit->old = cluster_peek(&edit->local->cluster, edit->kind->id, ns, name);
     if (!edit->old)
         return refuse(err, ERR_NOT_FOUND, edit->kind, name, "not found");
     if (!text_empty(if_uid) && !text_eq(if_uid, obj_uid(edit->old)))
@@ -321,7 +341,7 @@ static void next_generation(const struct edit *edit)
 json_t *write_update(struct cluster *cluster, enum kind_id kind, const json_t *object,
                      const struct cluster_options *options, struct err *err)
 {
-    scoped(edit_fini) struct edit edit = {local_of(cluster), kind_get(kind), options, NULL, NULL};
+    scoped(edit_fini) struct edit edit = edit_of(cluster, kind, options);
     if (!load_old_of(&edit, object, err) || !accept_object(&edit, object, err) ||
         !admit_edit(&edit, false, err) || !check_finalizers(&edit, err) ||
         !record_owners(&edit, object, err))
@@ -333,13 +353,30 @@ json_t *write_update(struct cluster *cluster, enum kind_id kind, const json_t *o
     return commit(&edit, false, err);
 }
 
+/* Most writes are a controller's status. They leave the rest of the object alone, and share it. */
+static json_t *write_own_status(struct edit *edit, const json_t *object, struct err *err)
+{
+    edit->next = json_object();
+    copy_field(edit->next, object, "status");
+    if (!admit_edit(edit, true, err))
+        return NULL;
+    json_auto_t *admitted = edit->next;
+    edit->next = json_copy(edit->old);
+    obj_set(edit->next, "metadata", json_copy(obj_get(edit->old, "metadata")));
+    obj_set(edit->next, "status", obj_copy_sorted(obj_get(admitted, "status")));
+    edit->sorted = true;
+    return commit(edit, false, err);
+}
+
 json_t *write_status(struct cluster *cluster, enum kind_id kind, const json_t *object,
                      const struct cluster_options *options, struct err *err)
 {
-    scoped(edit_fini) struct edit edit = {local_of(cluster), kind_get(kind), options, NULL, NULL};
+    scoped(edit_fini) struct edit edit = edit_of(cluster, kind, options);
     if (!load_old_of(&edit, object, err))
         return NULL;
-    edit.next = json_deep_copy(edit.old);
+    if (!options->user && !options->author.name && !options->permit)
+        return write_own_status(&edit, object, err);
+    edit.next = obj_copy(edit.old);
     copy_field(edit.next, object, "status");
     return admit_edit(&edit, true, err) && record_owners(&edit, object, err)
                ? commit(&edit, false, err)
@@ -357,7 +394,7 @@ static void mark_deleted(const struct edit *edit)
 json_t *write_delete(struct cluster *cluster, enum kind_id kind, const char *ns, const char *name,
                      const struct cluster_options *options, struct err *err)
 {
-    scoped(edit_fini) struct edit edit = {local_of(cluster), kind_get(kind), options, NULL, NULL};
+    scoped(edit_fini) struct edit edit = edit_of(cluster, kind, options);
     if (!load_old(&edit, ns, name ?: "", options->if_uid, options->if_version, err))
         return NULL;
     if (kind == KIND_NAMESPACE && text_in(name, write_fixed_namespaces)) {
@@ -366,16 +403,17 @@ json_t *write_delete(struct cluster *cluster, enum kind_id kind, const char *ns,
         return NULL;
     }
     if (obj_deleting(edit.old))
-        return take(edit.old);
+        return obj_copy(edit.old);
 
-    edit.next = json_deep_copy(edit.old);
+    edit.next = obj_copy(edit.old);
     if (options->propagation != CLUSTER_BACKGROUND)
         obj_add_finalizer(edit.next, options->propagation == CLUSTER_ORPHAN ? FINALIZER_ORPHAN
                                                                             : FINALIZER_FOREGROUND);
     bool held = kind == KIND_NAMESPACE || obj_get(edit.next, "metadata.finalizers");
     if (held)
         mark_deleted(&edit);
-    json_t *last = commit(&edit, !held, err);
+    json_auto_t *shared = commit(&edit, !held, err);
+    json_t *last = obj_copy(shared);
     if (last && !cluster_has(cluster, kind, ns, name))
         obj_set(last, "metadata.deletionTimestamp", NULL);
     return last;
@@ -383,8 +421,8 @@ json_t *write_delete(struct cluster *cluster, enum kind_id kind, const char *ns,
 
 bool write_release(struct local *local, enum kind_id kind, const json_t *object, struct err *err)
 {
-    scoped(edit_fini) struct edit edit = {local, kind_get(kind), &(struct cluster_options){0}, NULL,
-                                          json_deep_copy(object)};
+    scoped(edit_fini) struct edit edit = edit_of(&local->cluster, kind, &cluster_no_options);
+    edit.next = obj_copy(object);
     json_auto_t *result = load_old_of(&edit, object, err) ? commit(&edit, false, err) : NULL;
     return result != NULL;
 }

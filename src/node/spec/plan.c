@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/alloc.h"
+#include "base/json_tree.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
@@ -18,7 +19,7 @@ json_t *plan_open(const json_t *packed)
     json_t *plan = json_object();
     obj_each(text, packed) {
         json_auto_t *part =
-            json_loadb(json_string_value(text), json_string_length(text), JSON_ALLOW_NUL, NULL);
+            obj_load((struct slice){json_string_value(text), json_string_length(text)});
         assert(part);
         json_object_update_recursive(plan, part);
     }

@@ -3,6 +3,7 @@
 
 #include "api/condition.h"
 #include "api/object.h"
+#include "cluster/peek.h"
 
 #define FINALIZER "x.dev/test"
 
@@ -208,6 +209,70 @@ static void test_queue_order(void **state)
     assert_string_equal(f->visited.data, "cba");
 }
 
+/* With `linger`, the object is queued again until the high controller has run. */
+static bool note_height(struct pass *pass, char mark)
+{
+    struct fixture *f = pass->context;
+    buf_add(&f->visited, &mark, 1);
+    if (f->linger && !strchr(f->visited.data, 'H'))
+        controller_enqueue(pass->controller, pass->ns, pass->name);
+    return true;
+}
+
+static bool reconcile_low(struct pass *pass, json_t *metric, struct err *err)
+{
+    return note_height(pass, 'L');
+}
+
+static bool reconcile_high(struct pass *pass, json_t *metric, struct err *err)
+{
+    return note_height(pass, 'H');
+}
+
+static void test_the_lowest_goes_first_but_not_for_ever(void **state)
+{
+    static const struct controller_type types[] = {
+        {"high", KIND_METRIC, reconcile_high, .height = HEIGHT_SERVICE},
+        {"low", KIND_METRIC, reconcile_low},
+    };
+    struct fixture *f = *state;
+    struct controller *high = controller_new(f->world->cluster, &types[0], f);
+    struct controller *low = controller_new(f->world->cluster, &types[1], f);
+    world_settle(f->world);
+
+    buf_truncate(&f->visited, 0);
+    controller_enqueue(high, "default", "a");
+    controller_enqueue(low, "default", "a");
+    world_settle(f->world);
+    controller_enqueue(low, "default", "a");
+    controller_enqueue_first(high, "default", "a");
+    world_settle(f->world);
+    assert_string_equal(f->visited.data, "LHHL");
+
+    buf_truncate(&f->visited, 0);
+    f->linger = true;
+    controller_enqueue(low, "default", "a");
+    controller_enqueue_all(high, NULL);
+    world_settle(f->world);
+    assert_in_range(strspn(f->visited.data, "L"), 2, 100);
+    controller_free(low);
+    controller_free(high);
+}
+
+static void test_a_peek_does_not_follow_writes(void **state)
+{
+    struct fixture *f = *state;
+    json_auto_t *peeked = cluster_peek(f->world->cluster, KIND_METRIC, "default", "a");
+    json_auto_t *before = json_deep_copy(peeked);
+    obj_set_str(metric(f), "spec.scrapeTarget", "edited-in-a-copy");
+    world_patch(f->world, KIND_METRIC, "a", "spec: {panicWindow: 1000000000}");
+    world_settle(f->world);
+    assert_true(json_equal(peeked, before));
+    json_auto_t *later = cluster_peek(f->world->cluster, KIND_METRIC, "default", "a");
+    assert_int_equal(obj_generation(later), 2);
+    assert_string_equal(obj_str(later, "spec.scrapeTarget"), "a-map");
+}
+
 static void test_back_off_and_requeue(void **state)
 {
     struct fixture *f = *state;
@@ -250,6 +315,8 @@ int main(void)
         TEST(test_foreign_child_is_left_alone),
         TEST(test_what_causes_a_pass),
         TEST(test_queue_order),
+        TEST(test_the_lowest_goes_first_but_not_for_ever),
+        TEST(test_a_peek_does_not_follow_writes),
         TEST(test_back_off_and_requeue),
         TEST(test_finalizer),
         TEST(test_child_of_an_earlier_owner_is_waited_for_in_silence),
