@@ -1,6 +1,7 @@
 """The console, in a real browser. With KNAP_SCREENSHOTS=FOLDER the tests save what they see."""
 import contextlib
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -191,19 +192,22 @@ def test_the_flow_of_events_with_backlog_and_failures(page, knap, ns):
               "only the way to billing")
 
 
-def test_a_thousand_services(browser, own_knap):
+@pytest.mark.long
+def test_more_services_than_fit_a_page(browser, own_knap):
+    count = 1000 if os.environ.get("KNAP_LONG") else 60
+    names = [f"many-{number}" for number in range(count)]
     ns = own_knap().namespace()
     ns.knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
-    for first in range(0, 1000, 100):
+    for first in range(0, count, 100):
         ns.cli("apply", "-f", "-", input="\n".join(
-            json.dumps(service(f"many-{number}", scaling={"initial-scale": 0}))
-            for number in range(first, first + 100)))
+            json.dumps(service(name, scaling={"initial-scale": 0}))
+            for name in names[first:first + 100]))
     browser.open(ns.knap.cli("console").stdout.strip())
-    browser.wait(".bar", "1,000 Services")
+    browser.wait(".bar", f"{count:,} Services")
     assert len(browser.texts("tbody tr")) == 50
-    look_everywhere(browser, "thousand")
-    browser.type("[type=search]", "many-999")
-    until(lambda: browser.texts("tbody td:first-child") == ["many-999"], "one row")
+    look_everywhere(browser, "many")
+    browser.type("[type=search]", names[-1])
+    until(lambda: browser.texts("tbody td:first-child") == names[-1:], "one row")
     browser.open("about:blank")
 
 
