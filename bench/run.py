@@ -13,6 +13,7 @@ import events  # noqa: E402
 import idle_connections  # noqa: E402
 import instructions  # noqa: E402
 import latency  # noqa: E402
+import many  # noqa: E402
 import memory  # noqa: E402
 import nap  # noqa: E402
 import pull  # noqa: E402
@@ -51,6 +52,7 @@ MEASURES = {
     "backlog": events.backlog,
 
     "memory": memory.measure,
+    "many": many.measure,
 }
 
 
