@@ -359,7 +359,7 @@ json_t *catalog_remove_pulled(struct catalog *catalog, const json_t *names, stru
         json_auto_t *removed = remove_from(state, &ref);
         json_array_extend(rows, removed);
     }
-    bool ok = commit(catalog, state, err);
+    bool ok = json_array_size(rows) == 0 || commit(catalog, state, err);
     pthread_mutex_unlock(&catalog->write_lock);
     return ok ? take(rows) : NULL;
 }

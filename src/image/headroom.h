@@ -4,5 +4,5 @@
 #include "base/err.h"
 
 /* Call before writing `size` more bytes of a blob or a layer, after `so_far`, to `fd`. Looks once a
- * mebibyte, and fails if less is free than 256 MiB or, if that is less, 5% of the disk. */
+ * mebibyte, and fails if less is free than 256 MiB or 10,000 inodes, or 5% of a smaller disk. */
 bool headroom_check(int fd, int64_t so_far, size_t size, struct err *err);

@@ -32,6 +32,7 @@ enum {
     FEW_ENTRIES = 64,
     RESOLVE_TRIES = 100,
     MAX_DEPTH = 256,
+    ENTRY_BYTES = 4096, /* what even the smallest file or folder may take of the disk */
 };
 
 static const struct layer_limits default_limits = {
@@ -83,11 +84,19 @@ static struct slice split_path(const char *path, const char **name)
     return (struct slice){path, slash ? (size_t)(slash - path) : 0};
 }
 
+static bool count_written(struct unpack *u, size_t size, struct err *err)
+{
+    int64_t so_far = u->written;
+    u->written += (int64_t)size;
+    return headroom_check(u->root, so_far, size, err);
+}
+
 static bool count_entry(struct unpack *u, struct err *err)
 {
-    return ++u->entries <= u->limits->max_entries ||
-           err_set(err, ERR_TOO_LARGE, "the layer has more than %" PRId64 " entries",
-                   u->limits->max_entries);
+    if (++u->entries > u->limits->max_entries)
+        return err_set(err, ERR_TOO_LARGE, "the layer has more than %" PRId64 " entries",
+                       u->limits->max_entries);
+    return count_written(u, ENTRY_BYTES, err);
 }
 
 static bool settle(const struct unpack *u, int fd, struct err *err)
@@ -258,11 +267,10 @@ static bool write_contents(struct unpack *u, int fd, int64_t size, struct err *e
             break;
         if (offset < 0 || offset > size - (int64_t)piece.len)
             return err_set(err, ERR_MALFORMED, "it has data beyond its size");
-        if (!headroom_check(fd, u->written, piece.len, err))
+        if (!count_written(u, piece.len, err))
             return false;
         if ((offset != end && lseek(fd, offset, SEEK_SET) < 0) || !fd_write_all(fd, piece))
             return err_errno(err, "cannot write it");
-        u->written += (int64_t)piece.len;
         end = offset + (int64_t)piece.len;
     }
     return end == size || ftruncate(fd, size) == 0 || err_errno(err, "cannot set its size");

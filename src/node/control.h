@@ -26,6 +26,7 @@ struct node {
     struct controller *image_collector;
     struct image_op *image_collection;
     json_t *images_unused_ms; /* an image → since when, on the monotonic clock */
+    int64_t images_swept_ms;
 
     struct map plan_parts; /* what plans share, by what it is made from */
     struct map linked;     /* "ns/name" → the controller of an object that uses service links */

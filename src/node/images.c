@@ -76,9 +76,14 @@ static void collect(struct node *node, int64_t retention_ms)
             json_object_set_new(node->images_unused_ms, json_string_value(name),
                                 json_integer(since_ms));
     }
-    if (json_array_size(due))
-        node->image_collection =
-            image_collect(node->images, cluster_loop(node->cluster), due, on_collected, node);
+    /* Even a removal of nothing sweeps up the blobs of pulls that were given up, and the layers
+     * that a container still had when their image went. */
+    node->images_swept_ms = node->images_swept_ms ?: now_ms;
+    if (json_array_size(due) == 0 && now_ms - node->images_swept_ms < retention_ms)
+        return;
+    node->images_swept_ms = now_ms;
+    node->image_collection =
+        image_collect(node->images, cluster_loop(node->cluster), due, on_collected, node);
 }
 
 static bool reconcile(struct pass *pass, json_t *machine, struct err *err)

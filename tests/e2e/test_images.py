@@ -5,10 +5,13 @@ import io
 import json
 import os
 import queue
+import shutil
+import socket
 import subprocess
 import tarfile
 import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -266,6 +269,11 @@ def test_a_stuck_pull_holds_up_neither_other_images_nor_shutdown(own_knap):
         knap.start()
         ns.wait("ksvc", "big")
 
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        knap.configure("deployment", {"digest-resolution-timeout": "200ms"})
+        ns.create(service("silent", container={"image": "%s:%d/app:1" % silent.getsockname()}))
+        await_message(ns, "silent", "timed out after 200ms", "Unknown")
+
 
 def test_a_faulty_registry_is_named_and_leaves_nothing(ns):
     faults = {
@@ -322,16 +330,20 @@ def test_a_stalled_transfer_shows_and_is_resumed(ns):
 
 def test_a_layer_cannot_fill_the_disk(registry):
     push(registry, "bomb:1", "bomb", (tar({"zeros": bytes(80 << 20)}), "+zstd"))
+    push(registry, "crumbs:1", "crumbs", (tar({f"{n}": b"x" for n in range(2000)}), "+zstd"))
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", folder], check=True)
         stack.callback(subprocess.run, ["umount", "--lazy", folder])
         knap = Knap(folder).start()
         stack.callback(knap.stop)
         ns = knap.namespace("default")
-        start_pod(ns, "bomb", f"{registry.host}/bomb:1", "IfNotPresent")
-        await_state(ns, "bomb", "waiting", "more than the disk can spare")
-        ns.delete("pods", "bomb")
-        until(lambda: not ns.list("pods") and not os.listdir(knap.data_dir / "keeper/trash"))
+        for name in ("bomb", "crumbs"):
+            start_pod(ns, name, f"{registry.host}/{name}:1", "IfNotPresent")
+            await_state(ns, name, "waiting", "more than the disk can spare")
+            ns.delete("pods", name)
+            until(lambda: not ns.list("pods") and not os.listdir(knap.data_dir / "keeper/trash"))
+            ballast = max(shutil.disk_usage(folder).free - (6 << 20), 0)
+            Path(folder, name).write_bytes(bytes(ballast))
 
 
 def test_unused_images_that_were_pulled_are_collected(own_knap, registry):
@@ -356,6 +368,14 @@ def test_unused_images_that_were_pulled_are_collected(own_knap, registry):
     assert before - set(listed(knap)) == {f"{registry.host}/gone:1"}
     assert images.APP in before
     assert f"removed the image {registry.host}/gone:1" in knap.log()
+
+    whole, damaged = new_layer(), new_layer()
+    push(registry, "unfinished:1", "unfinished", whole, damaged)
+    registry.blob_file(digest(damaged)).write_bytes(damaged[:-1] + b"x")
+    start_pod(ns, "unfinished", f"{registry.host}/unfinished:1", "IfNotPresent")
+    await_state(ns, "unfinished", "waiting", "is damaged")
+    ns.delete("pods", "unfinished")
+    until(lambda: not copies_of(knap, whole), "the finished blob to go")
 
 
 def skopeo(*args):

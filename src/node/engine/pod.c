@@ -20,6 +20,7 @@ enum {
     HURRIED_GRACE_MS = 5000,
     SHUTDOWN_GRACE_MS = 30 * 1000,
     SHUTDOWN_REVISION_GRACE_MS = 10 * 1000, /* the gateway has drained already */
+    SANDBOX_RETRY_MS = 100,
     KEPT_LOG_LINES = 200,
     KEPT_LOG_BYTES = 16 * 1024,
 };
@@ -132,7 +133,7 @@ static void on_reset(void *arg, const struct err *failure)
     struct pod *pod = arg;
     pod->removal = NULL;
     pod->stage = POD_SCHEDULED;
-    delay_start(pod->timer, backoff_ms(++pod->setbacks));
+    delay_start(pod->timer, pod->failure_reason ? backoff_ms(++pod->setbacks) : SANDBOX_RETRY_MS);
     pod_advance(pod);
 }
 
@@ -148,14 +149,15 @@ static void on_created(void *arg, const union address *address, const struct err
 {
     struct pod *pod = arg;
     if (failure) {
-        standbys_drop(pod->engine); /* they may hold the last addresses or descriptors */
         pod_each_container(container, pod) {
             container_reset(container);
             container->runs = 0;
         }
         pod->stage = POD_RESETTING;
         pod->removal = keeper_pod_remove(take(pod->sandbox), on_reset, pod);
-        hold_containers(pod, "CreatePodSandboxError", failure->message);
+        /* Standbys may hold the last addresses or descriptors, and no caller fails for that. */
+        if (failure->code != ERR_UNAVAILABLE || !standbys_give_way(pod->engine))
+            hold_containers(pod, "CreatePodSandboxError", failure->message);
     } else {
         note_sandbox(pod, address);
     }

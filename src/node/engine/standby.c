@@ -18,6 +18,7 @@ enum {
     MAX_CONTAINERS = 2,         /* created in each */
     MAX_PLAN_BYTES = 256 << 10, /* bounds the files and variables that one holds in memory */
     MAKE_STEP_MS = 100,         /* when many go to zero at once, most are never made */
+    REMOVAL_MS = 5000,          /* ample for the keeper to remove them all */
 };
 
 struct standby {
@@ -52,6 +53,14 @@ void standbys_drop(struct engine *engine)
 {
     list_foreach(standby, &engine->standbys, struct standby, link)
         standby_drop(standby->workload);
+}
+
+bool standbys_give_way(struct engine *engine)
+{
+    if (!list_empty(&engine->standbys))
+        engine->standbys_gone_ms = clock_mono_ms() + REMOVAL_MS;
+    standbys_drop(engine);
+    return clock_mono_ms() < engine->standbys_gone_ms;
 }
 
 static void make_soon(struct engine *engine)

@@ -47,6 +47,7 @@ struct engine {
 
     struct list standbys;
     struct delay *standby_timer;
+    int64_t standbys_gone_ms; /* monotonic: by then, those that gave way have been removed */
 
     struct list touched; /* workloads that are due a pass */
     struct delay *pass_timer;
@@ -325,6 +326,8 @@ void standby_renew(struct workload *workload); /* whose plan has changed */
 bool standby_hand_over(struct pod *pod, union address *address);
 void standby_drop(struct workload *workload);
 void standbys_drop(struct engine *engine);
+/* Drops them for a pod that got no sandbox, and returns whether that may yet help it. */
+bool standbys_give_way(struct engine *engine);
 void standbys_make(void *arg); /* of the engine */
 
 /* room.c */
