@@ -22,13 +22,12 @@ json_t *remnant_fork(struct gateway *gateway, struct network *network,
 /* `described` is an array of those. Takes their links. */
 struct remnants *remnants_new(uv_loop_t *loop, struct gateway *gateway, const json_t *described);
 /* The rest take NULL. This one gives a new array, whose links are borrowed. */
-json_t *remnants_describe(const struct remnants *remnants);
+json_t *remnants_describe(const struct remnants *all);
 
 /* Their requests to the revision count for its autoscaler. */
-void remnants_add_demand(struct remnants *remnants, const char *ns, const char *revision,
+void remnants_add_demand(struct remnants *all, const char *ns, const char *revision,
                          struct gateway_demand *demand);
 
 /* Calls `done`, perhaps inline, once they have ended. After `deadline_ms` they are killed. */
-void remnants_drain(struct remnants *remnants, int64_t deadline_ms, void (*done)(void *),
-                    void *arg);
-void remnants_free(struct remnants *remnants); /* kills them */
+void remnants_drain(struct remnants *all, int64_t deadline_ms, void (*done)(void *), void *arg);
+void remnants_free(struct remnants *all); /* kills them */
