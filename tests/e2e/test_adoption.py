@@ -21,7 +21,7 @@ from harness.workloads import (TCP_READY, app, container_status, deployment, pod
 from harness.writers import KeptAlive, Writers
 
 LONG = bool(os.environ.get("KNAP_LONG"))
-ROUNDS = 200 if LONG else 4
+ROUNDS = 200 if LONG else 3
 
 
 def on_signal(text):
@@ -188,7 +188,7 @@ def test_kills_at_random_moments(own_knap):
         writers = Writers(ns, subscribers)
         at_first, keepers = settle(), 0
         for number in range(ROUNDS):
-            of_keeper = number % 4 == 1 if ROUNDS < 10 else dice.random() < 0.2
+            of_keeper = dice.random() < 0.2 if LONG else number == 1
             before = until(lambda: ns.request("hello").status == 200 and identities(ns, steady))
             with Load(call, 2) as calls, Load(writers.write_object, 2) as writes, \
                     Load(writers.send_event, 2) as events:

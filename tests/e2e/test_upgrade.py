@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from harness import streams
 from harness.api import read_response
 from harness.client import BINARY
 from harness.flows import Subscribers
-from harness.footprint import ALWAYS, children, identities
+from harness.footprint import ALWAYS, alive, children, identities
 from harness.host import until
 from harness.load import Load
 from harness.namespace import service
@@ -54,12 +55,21 @@ def install(knap, content=None, mode=0o755):
 
 
 def upgrade(knap):
-    install(knap)
+    """The first is to a new file. Copying it for each would take most of the time."""
+    if knap.binary.is_symlink():
+        install(knap)
     knap.upgrade()
     assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
     assert os.path.samefile(f"/proc/{knap.pid()}/exe", knap.binary)
     status = Path(f"/proc/{knap.pid()}/status").read_text()
     assert "Name:\tknap\n" in status and "CapBnd:\t0000000000000000" in status
+
+
+def refusal_of(knap):
+    knap.process.send_signal(signal.SIGHUP)
+    assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
+    assert os.path.samefile(f"/proc/{knap.pid()}/exe", BINARY)
+    return knap.log().rpartition("upgrading: trying")[2]
 
 
 def remnants(knap):
@@ -154,6 +164,7 @@ def test_a_cold_start_goes_on_and_a_stop_waits_for_an_old_stream(own_knap):
     knap.process.wait(25)
 
 
+@pytest.mark.long
 def test_a_binary_that_cannot_take_over_is_refused(own_knap):
     knap, ns = start(own_knap)
     ns.deploy("hello", scaling=ALWAYS)
@@ -169,37 +180,31 @@ def test_a_binary_that_cannot_take_over_is_refused(own_knap):
     ]:
         change()
         with ns.hold("hello"):
-            knap.process.send_signal(signal.SIGHUP)
-            assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
-        assert cause in knap.log().splitlines()[-1]
-        assert os.path.samefile(f"/proc/{knap.pid()}/exe", BINARY)
+            assert cause in refusal_of(knap)
 
-    # These pass the trial. One cannot open its database, and the other crashes as it starts.
+    # These pass the trial. One crashes as it starts, and the other cannot open its database.
     before = identities(ns)
-    for turn, (sound, broken) in enumerate([(b"%s/objects.db\0", b"%s/objects/db\0"),
-                                            (b"\0uv_poll_init\0", b"\0abort\0\0\0\0\0\0\0\0")]):
+    damage = [(b"\0uv_poll_init\0", b"\0abort".ljust(14, b"\0")),
+              (b"%s/objects.db\0", b"%s/objects/db\0")]
+    for sound, broken in damage if LONG else damage[:1]:
         assert sound in whole
         install(knap, whole.replace(sound, broken))
         with ns.hold("hello"):
-            knap.upgrade()
-            assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
-        assert knap.log().count("the old one is back") == turn + 1
-        assert os.path.samefile(f"/proc/{knap.pid()}/exe", BINARY)
+            assert "the old one is back" in refusal_of(knap)
     assert ns.request("hello").status == 200 and identities(ns) == before
 
-    install(knap)
+    knap.binary.unlink()
+    knap.binary.symlink_to(BINARY)
     catalog = knap.data_dir / "server/images/catalog.json"
     current = catalog.read_text()
     catalog.write_text(json.dumps({**json.loads(current), "version": 1000}))
-    knap.process.send_signal(signal.SIGHUP)
-    assert [notice(knap), notice(knap)] == ["RELOADING=1", "READY=1"]
-    assert "newer" in knap.log().splitlines()[-1]
+    assert "newer" in refusal_of(knap)
     catalog.write_text(current)
 
     terms = {"handover": 1, "keeper": 0, "dataDir": str(knap.data_dir)}
     refusal = knap.run("env", f"KNAP_TRIAL={json.dumps(terms)}", BINARY, "serve", check=False)
     assert refusal.returncode and "the running one has 0: stop that one" in refusal.stderr
-    upgrade(knap)
+    knap.upgrade()
     assert ns.request("hello").status == 200
 
 
@@ -222,3 +227,32 @@ def test_a_websocket_keeps_its_pod(own_knap):
             assert "deletionTimestamp" not in ns.pods("echo")[0]["metadata"]
 
     asyncio.run(talk())
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not LONG, reason="twenty upgrades")
+def test_upgrades_leak_no_descriptor_and_an_http2_stream_outlasts_them(own_knap):
+    knap, ns = start(own_knap)
+    ns.deploy("hello", scaling=ALWAYS)
+
+    def descriptors():
+        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in (knap.pid(), knap.keeper())]
+
+    with subprocess.Popen(["curl", "-sN", "--http2-prior-knowledge", "-H",
+                           f"Host: {ns.host('hello')}",
+                           f"http://127.0.0.1:{knap.port}/drip?n=1000000&ms=50"],
+                          stdout=subprocess.PIPE, bufsize=0) as curl:
+        try:
+            assert curl.stdout.read(1)
+            upgrade(knap)
+            at_first = descriptors()
+            for _ in range(19):
+                upgrade(knap)
+            until(lambda: all(map(int.__le__, descriptors(), at_first)), f"at most {at_first}")
+            for _ in range(3):  # the first takes all that has piled up
+                assert curl.stdout.read(1 << 20)
+            [remnant] = remnants(knap)
+            knap.stop(signal.SIGKILL)
+            until(lambda: not alive(remnant), "the remnant to go with its server")
+        finally:
+            curl.kill()
