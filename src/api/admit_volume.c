@@ -3,22 +3,14 @@
 #include "base/alloc.h"
 #include "base/path.h"
 
-static bool has_parent_step(const char *path)
-{
-    for (struct slice rest = slice_of(path); rest.len;)
-        if (slice_eq(slice_cut(&rest, '/'), SLICE("..")))
-            return true;
-    return false;
-}
-
 static const char *relative_path_fault(const char *path)
 {
-    return *path == '/' || has_parent_step(path) ? "must be a relative path without '..'" : NULL;
+    return *path == '/' || path_climbs(path) ? "must be a relative path without '..'" : NULL;
 }
 
 const char *absolute_path_fault(const char *path)
 {
-    return *path != '/' || has_parent_step(path) ? "must be an absolute path without '..'" : NULL;
+    return *path != '/' || path_climbs(path) ? "must be an absolute path without '..'" : NULL;
 }
 
 /* Names that start with ".." are kept for swapping a volume's files at once. */

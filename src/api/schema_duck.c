@@ -1,4 +1,4 @@
-/* The shapes that Eventing's kinds share. */
+/* The shapes that Knative's kinds share. */
 #include "api/schema_tables.h"
 
 const struct field kreference_fields[] = {
@@ -59,7 +59,7 @@ const struct field duck_status_fields[] = {
     {0},
 };
 
-static const struct field address_fields[] = {
+const struct field duck_address_fields[] = {
     FIELD("name", 0, STRING, .description = "Tells one address from another."),
     FIELD("url", 0, STRING, .description = "The cluster-local URL."),
     FIELD("CACerts", 0, STRING, .description = "The authorities to trust for it, in PEM form."),
@@ -68,8 +68,8 @@ static const struct field address_fields[] = {
 };
 
 const struct field address_status_fields[] = {
-    OBJECT("address", 0, address_fields, .description = "Where it takes events."),
-    OBJECTS("addresses", 0, address_fields, .description = "All its addresses."),
+    OBJECT("address", 0, duck_address_fields, .description = "Where it takes events."),
+    OBJECTS("addresses", 0, duck_address_fields, .description = "All its addresses."),
     {0},
 };
 

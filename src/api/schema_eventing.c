@@ -1,4 +1,4 @@
-/* The kinds of the group eventing.knative.dev, and the operator's resource. */
+/* The kinds of the group eventing.knative.dev. */
 #include "api/schema_tables.h"
 
 static const struct field broker_spec_fields[] = {
@@ -99,39 +99,5 @@ const struct field event_type_v1beta3_schema[] = {
     INLINE(0, object_head_fields),
     OBJECT("spec", 0, event_type_v1beta3_spec_fields, .description = "What the events look like."),
     OBJECT("status", 0, duck_status_fields, .description = "Whether its reference exists."),
-    {0},
-};
-
-static const struct field operator_spec_fields[] = {
-    MAP("config", 0, OPAQUE,
-        .description = "The data of the ConfigMaps, by name, with or without config-."),
-    FIELD("defaultBrokerClass", 0, STRING),
-    FIELD("sinkBindingSelectionMode", 0, STRING),
-    FIELD("version", 0, STRING),
-    FIELD("source", 0, OPAQUE),
-    FIELD("high-availability", 0, OPAQUE),
-    FIELD("registry", 0, OPAQUE),
-    FIELD("namespace", 0, OPAQUE),
-    FIELD("workloads", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("deployments", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("services", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("resources", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("podDisruptionBudgets", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("manifests", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("additionalManifests", 0, OPAQUE, .flags = FIELD_LIST),
-    {0},
-};
-
-static const struct field operator_status_fields[] = {
-    INLINE(0, duck_status_fields),
-    FIELD("version", 0, STRING),
-    STRINGS("manifests", 0),
-    {0},
-};
-
-const struct field knative_eventing_schema[] = {
-    INLINE(0, object_head_fields),
-    OBJECT("spec", 0, operator_spec_fields),
-    OBJECT("status", 0, operator_status_fields),
     {0},
 };

@@ -1,13 +1,5 @@
-/* Knative Serving's kinds, its internal ones, and the operator's. */
+/* Knative Serving's kinds, and its internal ones. */
 #include "api/schema_tables.h"
-
-static const struct field status_fields[] = {
-    FIELD("observedGeneration", 0, INT64,
-          .description = "The generation that this status describes."),
-    OBJECTS("conditions", 0, condition_fields, .description = "Whether it works and, if not, why."),
-    MAP("annotations", 0, STRING, .description = "Notes from its controller."),
-    {0},
-};
 
 const struct field revision_spec_fields[] = {
     OBJECT("", 0, pod_spec_fields, .flags = FIELD_INLINE | FIELD_REVISION),
@@ -29,7 +21,7 @@ static const struct field container_status_fields[] = {
 };
 
 static const struct field revision_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     FIELD("logUrl", 0, STRING,
           .description = "From logging.revision-url-template of config-observability."),
     OBJECTS("containerStatuses", 0, container_status_fields,
@@ -71,7 +63,7 @@ static const struct field latest_revision_fields[] = {
 };
 
 static const struct field configuration_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     INLINE(0, latest_revision_fields),
     {0},
 };
@@ -100,18 +92,10 @@ static const struct field route_spec_fields[] = {
     {0},
 };
 
-static const struct field address_fields[] = {
-    FIELD("name", 0, STRING, .description = "Tells one address from another."),
-    FIELD("url", 0, STRING, .description = "The cluster-local URL."),
-    FIELD("CACerts", 0, STRING, .description = "The authorities to trust for it, in PEM form."),
-    FIELD("audience", 0, STRING, .description = "The audience that a token for it must have."),
-    {0},
-};
-
 static const struct field addressable_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     FIELD("url", 0, STRING, .description = "Where clients reach it."),
-    OBJECT("address", 0, address_fields, .description = "Where pods reach it."),
+    OBJECT("address", 0, duck_address_fields, .description = "Where pods reach it."),
     {0},
 };
 
@@ -191,12 +175,9 @@ static const struct field pod_autoscaler_spec_fields[] = {
 };
 
 static const struct field pod_autoscaler_status_fields[] = {
-    INLINE(0, status_fields),
-    FIELD("serviceName", 0, STRING),
-    FIELD("metricsServiceName", 0, STRING),
-    FIELD("desiredScale", 0, INT32),
-    FIELD("actualScale", 0, INT32),
-    {0},
+    INLINE(0, duck_status_fields),          FIELD("serviceName", 0, STRING),
+    FIELD("metricsServiceName", 0, STRING), FIELD("desiredScale", 0, INT32),
+    FIELD("actualScale", 0, INT32),         {0},
 };
 
 const struct field pod_autoscaler_schema[] = {
@@ -216,7 +197,7 @@ static const struct field metric_spec_fields[] = {
 const struct field metric_schema[] = {
     INLINE(0, object_head_fields),
     OBJECT("spec", 0, metric_spec_fields),
-    OBJECT("status", 0, status_fields),
+    OBJECT("status", 0, duck_status_fields),
     {0},
 };
 
@@ -288,7 +269,7 @@ static const struct field balancer_fields[] = {
 };
 
 static const struct field ingress_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     OBJECT("publicLoadBalancer", 0, balancer_fields),
     OBJECT("privateLoadBalancer", 0, balancer_fields),
     {0},
@@ -310,7 +291,7 @@ static const struct field serverless_spec_fields[] = {
 };
 
 static const struct field serverless_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     FIELD("serviceName", 0, STRING),
     FIELD("privateServiceName", 0, STRING),
     {0},
@@ -337,7 +318,7 @@ static const struct field challenge_fields[] = {
 };
 
 static const struct field certificate_status_fields[] = {
-    INLINE(0, status_fields),
+    INLINE(0, duck_status_fields),
     FIELD("notAfter", 0, TIME),
     OBJECTS("http01Challenges", 0, challenge_fields),
     {0},
@@ -371,40 +352,6 @@ static const struct field image_spec_fields[] = {
 const struct field image_schema[] = {
     INLINE(0, object_head_fields),
     OBJECT("spec", 0, image_spec_fields),
-    OBJECT("status", 0, status_fields),
-    {0},
-};
-
-static const struct field operator_spec_fields[] = {
-    MAP("config", 0, OPAQUE,
-        .description = "The data of the ConfigMaps, by name, with or without config-."),
-    FIELD("version", 0, STRING),
-    FIELD("ingress", 0, OPAQUE),
-    FIELD("high-availability", 0, OPAQUE),
-    FIELD("controller-custom-certs", 0, OPAQUE),
-    FIELD("registry", 0, OPAQUE),
-    FIELD("security", 0, OPAQUE),
-    FIELD("namespace", 0, OPAQUE),
-    FIELD("workloads", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("deployments", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("services", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("resources", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("podDisruptionBudgets", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("manifests", 0, OPAQUE, .flags = FIELD_LIST),
-    FIELD("additionalManifests", 0, OPAQUE, .flags = FIELD_LIST),
-    {0},
-};
-
-static const struct field operator_status_fields[] = {
-    INLINE(0, status_fields),
-    FIELD("version", 0, STRING),
-    STRINGS("manifests", 0),
-    {0},
-};
-
-const struct field knative_serving_schema[] = {
-    INLINE(0, object_head_fields),
-    OBJECT("spec", 0, operator_spec_fields),
-    OBJECT("status", 0, operator_status_fields),
+    OBJECT("status", 0, duck_status_fields),
     {0},
 };

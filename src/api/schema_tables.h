@@ -58,16 +58,17 @@ extern const struct field any_spec_schema[], any_spec_and_status_schema[], quota
 extern const struct field revision_spec_fields[], service_schema[], configuration_schema[],
     revision_schema[], route_schema[], domain_mapping_schema[], pod_autoscaler_schema[],
     metric_schema[], ingress_schema[], serverless_service_schema[], certificate_schema[],
-    domain_claim_schema[], image_schema[], knative_serving_schema[];
+    domain_claim_schema[], image_schema[];
 
-/* schema_duck.c: the shapes that Eventing's kinds share. The last three are for INLINE in a status:
+/* schema_duck.c: the shapes that Knative's kinds share. The last three are for INLINE in a status:
  * generation and conditions; address and addresses; the resolved dead-letter sink. */
 extern const struct field kreference_fields[], destination_fields[], delivery_fields[],
-    filter_fields[], duck_status_fields[], address_status_fields[], delivery_status_fields[];
+    filter_fields[], duck_address_fields[], duck_status_fields[], address_status_fields[],
+    delivery_status_fields[];
 
 /* schema_eventing.c */
 extern const struct field broker_schema[], trigger_schema[], event_type_schema[],
-    event_type_v1beta3_schema[], knative_eventing_schema[];
+    event_type_v1beta3_schema[];
 
 /* schema_messaging.c */
 extern const struct field channel_schema[], in_memory_channel_schema[], subscription_schema[],
@@ -76,3 +77,6 @@ extern const struct field channel_schema[], in_memory_channel_schema[], subscrip
 /* schema_sources.c */
 extern const struct field ping_source_schema[], api_server_source_schema[], sink_binding_schema[],
     container_source_schema[], kafka_source_schema[], kafka_sink_schema[];
+
+/* schema_operator.c */
+extern const struct field knative_serving_schema[], knative_eventing_schema[];

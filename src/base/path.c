@@ -14,3 +14,11 @@ char *path_clean(const char *path)
         buf_add_char(&clean, '/');
     return buf_take(&clean);
 }
+
+bool path_climbs(const char *path)
+{
+    for (struct slice rest = slice_of(path); rest.len;)
+        if (slice_eq(slice_cut(&rest, '/'), SLICE("..")))
+            return true;
+    return false;
+}

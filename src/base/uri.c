@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 #include "base/encode.h"
+#include "base/text.h"
 
 /* Takes from *rest all that precedes the first of the `stops`. */
 static struct slice take_until(struct slice *rest, const char *stops)
@@ -121,4 +122,12 @@ char *uri_resolve(const char *base_text, const char *reference)
     if (uri.fragment.data)
         buf_printf(&out, "#%.*s", SLICE_ARG(uri.fragment));
     return buf_take(&out);
+}
+
+void uri_add_query(struct buf *path, const char *name, const char *value)
+{
+    if (text_empty(value))
+        return;
+    buf_printf(path, "%c%s=", strchr(path->data, '?') ? '&' : '?', name);
+    percent_encode(path, slice_of(value));
 }

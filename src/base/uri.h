@@ -3,6 +3,8 @@
 
 #include "base/slice.h"
 
+struct buf;
+
 /* Views into the text. A part that is absent has NULL data, unlike an empty one. */
 struct uri {
     struct slice scheme, authority, path, query, fragment;
@@ -18,3 +20,6 @@ const char *uri_fault_http(const char *text);
 
 /* Section 5.2: what `reference` means below the absolute `base`. The caller frees it. */
 char *uri_resolve(const char *base, const char *reference);
+
+/* Appends "?name=value" or "&name=value" to a path, unless `value` is NULL or empty. */
+void uri_add_query(struct buf *path, const char *name, const char *value);

@@ -5,6 +5,7 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/files/documents.h"
@@ -50,9 +51,9 @@ static bool write_object(struct apply *apply, struct applying *a, const char *na
 {
     scoped(buf_fini) struct buf path =
         resource_path(&a->resource, obj_namespace(a->annotated), name);
-    client_add_query(&path, "fieldManager", "kubectl-client-side-apply");
-    client_add_query(&path, "fieldValidation", apply->validate ? "Strict" : "Ignore");
-    client_add_query(&path, "dryRun", apply->dry_run ? "All" : NULL);
+    uri_add_query(&path, "fieldManager", "kubectl-client-side-apply");
+    uri_add_query(&path, "fieldValidation", apply->validate ? "Strict" : "Ignore");
+    uri_add_query(&path, "dryRun", apply->dry_run ? "All" : NULL);
     struct client_request request = {
         .method = name ? "PATCH" : "POST",
         .path = path.data,

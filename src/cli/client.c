@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/encode.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/output.h"
@@ -50,14 +49,6 @@ void client_fini(struct client *client)
     json_decref(client->documents);
     json_decref(client->warned);
     kubeconfig_fini(&client->config);
-}
-
-void client_add_query(struct buf *path, const char *name, const char *value)
-{
-    if (text_empty(value))
-        return;
-    buf_printf(path, "%c%s=", strchr(path->data, '?') ? '&' : '?', name);
-    percent_encode(path, slice_of(value));
 }
 
 static void set_pem(CURL *easy, CURLoption option, const struct buf *pem)

@@ -50,9 +50,6 @@ json_t *client_call(struct client *client, const struct client_request *request,
 /* Prints a warning, unless it has been printed before. */
 void client_warn(struct client *client, const char *text);
 
-/* Appends "?name=value" or "&name=value" to a path, unless `value` is NULL or empty. */
-void client_add_query(struct buf *path, const char *name, const char *value);
-
 /* Sets `err` from a Status object. Several causes are put on lines of their own. */
 bool client_fail_status(const json_t *status, struct err *err);
 

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/files/documents.h"
@@ -99,7 +100,7 @@ static bool delete_matching(struct deletion *d, const struct resource *resource,
 {
     scoped(buf_fini) struct buf path =
         resource_path(resource, d->all_namespaces ? NULL : d->client.ns, NULL);
-    client_add_query(&path, "labelSelector", d->selector);
+    uri_add_query(&path, "labelSelector", d->selector);
     json_auto_t *list = resource_list(&d->client, resource, path.data, NULL, err);
     if (!list)
         return go_on_after(d, err);

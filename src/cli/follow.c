@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/uri.h"
 
 enum {
     RESTART_GAP_MS = 1000
@@ -19,9 +20,9 @@ static void start(struct follower *f)
 {
     scoped(buf_fini) struct buf path = {0};
     buf_add_text(&path, f->path);
-    client_add_query(&path, "watch", "true");
-    client_add_query(&path, "allowWatchBookmarks", "true");
-    client_add_query(&path, "resourceVersion", f->version);
+    uri_add_query(&path, "watch", "true");
+    uri_add_query(&path, "allowWatchBookmarks", "true");
+    uri_add_query(&path, "resourceVersion", f->version);
     struct client_request request = {.path = path.data, .accept = f->accept, .endless = true};
     f->stream = client_stream_new(f->client, &request);
     f->started_ms = clock_mono_ms();

@@ -5,6 +5,7 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
@@ -131,8 +132,8 @@ static struct buf collection_path(const struct get *get, const struct subject *s
         resource_path(&subject->resource, get->all_namespaces ? NULL : get->client.ns, NULL);
     scoped(free_drop) char *named =
         subject->name ? xasprintf("metadata.name=%s", subject->name) : NULL;
-    client_add_query(&path, "labelSelector", get->selector);
-    client_add_query(&path, "fieldSelector", named ?: get->field_selector);
+    uri_add_query(&path, "labelSelector", get->selector);
+    uri_add_query(&path, "fieldSelector", named ?: get->field_selector);
     return path;
 }
 

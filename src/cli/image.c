@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/exit.h"
@@ -31,7 +32,7 @@ static bool call(struct image_command *c, struct client_request request, const c
 {
     scoped(buf_fini) struct buf path = {0};
     buf_add_text(&path, IMAGES_PATH);
-    client_add_query(&path, "name", name);
+    uri_add_query(&path, "name", name);
     request.path = path.data;
     json_auto_t *list = client_call(&c->client, &request, err);
     if (list)

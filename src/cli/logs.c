@@ -11,6 +11,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
@@ -74,7 +75,7 @@ static void add_number(struct buf *path, const char *name, int64_t number)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRId64, number);
-    client_add_query(path, name, text);
+    uri_add_query(path, name, text);
 }
 
 static void reader_start(struct logs *logs, const char *pod, const char *container)
@@ -84,11 +85,11 @@ static void reader_start(struct logs *logs, const char *pod, const char *contain
     reader->container = xstrdup(container);
     scoped(buf_fini) struct buf path = resource_path(&pods, logs->client.ns, reader->pod);
     buf_add_text(&path, "/log");
-    client_add_query(&path, "container", reader->container);
-    client_add_query(&path, "follow", logs->follow ? "true" : NULL);
-    client_add_query(&path, "previous", logs->previous ? "true" : NULL);
-    client_add_query(&path, "timestamps", logs->timestamps ? "true" : NULL);
-    client_add_query(&path, "gone", logs->previous ? NULL : "true");
+    uri_add_query(&path, "container", reader->container);
+    uri_add_query(&path, "follow", logs->follow ? "true" : NULL);
+    uri_add_query(&path, "previous", logs->previous ? "true" : NULL);
+    uri_add_query(&path, "timestamps", logs->timestamps ? "true" : NULL);
+    uri_add_query(&path, "gone", logs->previous ? NULL : "true");
     if (logs->tail >= 0)
         add_number(&path, "tailLines", logs->tail);
     if (logs->since_ms > 0)
@@ -155,7 +156,7 @@ static json_t *list_gone(struct logs *logs, const char *selector)
     scoped(err_fini) struct err err = {0};
     scoped(buf_fini) struct buf path = resource_path(&pods, logs->client.ns, "-");
     buf_add_text(&path, "/log");
-    client_add_query(&path, "labelSelector", selector);
+    uri_add_query(&path, "labelSelector", selector);
     const struct client_request request = {.path = path.data};
     json_auto_t *list = logs->previous ? NULL : client_call(&logs->client, &request, &err);
     json_t *wanted = json_array();
@@ -238,7 +239,7 @@ static bool check_container(const struct logs *logs, const json_t *pod, struct e
 static bool print_selected(struct logs *logs, struct err *err)
 {
     scoped(buf_fini) struct buf path = resource_path(&pods, logs->client.ns, NULL);
-    client_add_query(&path, "labelSelector", logs->selector);
+    uri_add_query(&path, "labelSelector", logs->selector);
     json_auto_t *list = resource_list(&logs->client, &pods, path.data, NULL, err);
     if (!list)
         return false;

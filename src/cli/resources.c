@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/encode.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/exit.h"
 #include "cli/help/guess.h"
 
@@ -284,8 +285,8 @@ json_t *resource_list(struct client *client, const struct resource *resource, co
     do {
         scoped(buf_fini) struct buf page_path = {0};
         buf_add_text(&page_path, path);
-        client_add_query(&page_path, "limit", PAGE_SIZE);
-        client_add_query(&page_path, "continue", next);
+        uri_add_query(&page_path, "limit", PAGE_SIZE);
+        uri_add_query(&page_path, "continue", next);
         json_auto_t *page = client_call(
             client, &(struct client_request){.path = page_path.data, .accept = accept}, err);
         if (!page)
@@ -311,7 +312,7 @@ json_t *resource_select(struct client *client, enum kind_id id, const char *ns,
 {
     const struct resource resource = resource_of_kind(id);
     scoped(buf_fini) struct buf path = resource_path(&resource, ns, NULL);
-    client_add_query(&path, "labelSelector", selector);
+    uri_add_query(&path, "labelSelector", selector);
     json_auto_t *list = resource_list(client, &resource, path.data, NULL, err);
     return list ? json_incref(obj_ensure_array(list, "items")) : NULL;
 }

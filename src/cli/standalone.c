@@ -6,10 +6,10 @@
 #include "base/file.h"
 #include "base/log_history.h"
 #include "cli/data/formats.h"
-#include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cli/standalone/remnant.h"
 #include "cli/standalone/retreat.h"
+#include "cli/wiring/plane_guest.h"
 #include "cluster/local.h"
 #include "eventing/control/control.h"
 #include "eventing/kafka/kafka.h"
@@ -48,7 +48,7 @@ static bool open_storage(struct standalone *s, uv_loop_t *loop,
     scoped(free_drop) char *path = xasprintf("%s/objects.db", host->state_dir);
     s->cluster = cluster_open_local(loop, path, err);
     s->images = s->cluster ? image_store_open(host->image_dir, err) : NULL;
-    s->plane = standalone_plane_new(loop, host->state_dir, options->workers);
+    s->plane = wiring_plane_new(loop, host->state_dir, options->workers);
     return s->images;
 }
 

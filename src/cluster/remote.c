@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "base/log.h"
+#include "base/uri.h"
 #include "cluster/controller.h"
 #include "cluster/local/replay.h"
 #include "cluster/local/search.h"
@@ -111,7 +112,7 @@ static void scan_server(struct remote *remote, const struct cluster_query *query
     scoped(free_drop) char *label =
         query->label ? xasprintf("%s=%s", query->label, query->value ?: "") : NULL;
     link_add_path(&path, query->kind, query->ns, NULL);
-    link_add_query(&path, "labelSelector", label);
+    uri_add_query(&path, "labelSelector", label);
     json_auto_t *list = caller_call(remote->caller, "GET", path.data, NULL, &err);
     if (!list)
         note_failed_read(remote, query->kind, &err);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/uri.h"
 #include "cli/events/show.h"
 #include "cli/events/topics.h"
 #include "cli/exit.h"
@@ -30,20 +31,20 @@ struct listing {
 static void add_number(struct buf *path, const char *name, int64_t number)
 {
     scoped(free_drop) char *text = number < 0 ? NULL : xasprintf("%" PRId64, number);
-    client_add_query(path, name, text);
+    uri_add_query(path, name, text);
 }
 
 static void add_time(struct buf *path, const char *name, int64_t wall_ms)
 {
-    client_add_query(path, name, wall_ms ? time_format_ns(wall_ms * 1000000).text : NULL);
+    uri_add_query(path, name, wall_ms ? time_format_ns(wall_ms * 1000000).text : NULL);
 }
 
 static struct buf query_path(const struct events *events, const json_t *topic, const char *ending)
 {
     struct buf path = topic_path(events, topic, ending);
-    client_add_query(&path, "subscriber", topics_subscriber(events));
-    client_add_query(&path, "id", events->id);
-    client_add_query(&path, "failed", events->failed ? "true" : NULL);
+    uri_add_query(&path, "subscriber", topics_subscriber(events));
+    uri_add_query(&path, "id", events->id);
+    uri_add_query(&path, "failed", events->failed ? "true" : NULL);
     add_time(&path, "since", events->since_ms);
     add_time(&path, "until", events->until_ms);
     return path;
@@ -86,7 +87,7 @@ static bool read_page(const struct listing *listing, const json_t *topic, size_t
     scoped(buf_fini) struct buf path = query_path(listing->events, topic, "");
     bool first = cursor->from < 0;
     add_number(&path, first ? "last" : "from", first ? listing->last : cursor->from);
-    client_add_query(&path, "wait", cursor->ended && replicas->count == 1 ? "true" : NULL);
+    uri_add_query(&path, "wait", cursor->ended && replicas->count == 1 ? "true" : NULL);
     json_auto_t *page = replicas_call(
         replicas, replica, (struct client_request){.path = path.data, .endless = true}, err);
     obj_each(item, obj_get(page, "items")) {

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/exit.h"
-#include "cli/standalone/events_api.h"
+#include "cli/wiring/events_api.h"
 #include "eventing/plane/totals.h"
 
 static bool is_broker(const json_t *topic)

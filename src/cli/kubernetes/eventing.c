@@ -1,9 +1,9 @@
 /* eventing.c: a plane and its log on every replica, and the sources on the leader. */
-#include "cli/standalone/eventing.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/delay.h"
 #include "cli/kubernetes/table.h"
+#include "cli/wiring/plane_guest.h"
 #include "eventing/control/control.h"
 #include "eventing/kafka/broker.h"
 #include "eventing/kafka/kafka.h"
@@ -37,9 +37,9 @@ const struct part binder_part = {PART_AT_ONCE, PART_EVENTING, start_binder, .sto
 static void *start_plane(struct kubernetes *k, struct err *err)
 {
     (void)err;
-    k->plane = standalone_plane_new(k->loop, k->options->data_dir, k->options->workers);
+    k->plane = wiring_plane_new(k->loop, k->options->data_dir, k->options->workers);
     struct gateway_guest *guest = xmalloc(sizeof *guest);
-    *guest = standalone_plane_guest(k->plane);
+    *guest = wiring_plane_guest(k->plane);
     k->gateway_options.guest = guest;
     return guest;
 }

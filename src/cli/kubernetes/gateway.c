@@ -2,8 +2,8 @@
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "cli/kubernetes/table.h"
-#include "cli/observer.h"
-#include "cli/standalone/metrics.h"
+#include "cli/wiring/metrics.h"
+#include "cli/wiring/observer.h"
 #include "eventing/plane/plane.h"
 #include "kube/peers/peers.h"
 

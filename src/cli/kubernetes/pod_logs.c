@@ -4,6 +4,7 @@
 
 #include "apiserver/request.h"
 #include "base/alloc.h"
+#include "base/uri.h"
 #include "cluster/remote/link.h"
 
 enum {
@@ -67,7 +68,7 @@ static void relay(struct link *link, struct api_request *request, const char *ns
     link_add_path(&path, KIND_POD, ns, pod);
     buf_add_text(&path, "/log");
     for (size_t i = 0; i < countof(passed_on); i++)
-        link_add_query(&path, passed_on[i], api_query(request, passed_on[i]));
+        uri_add_query(&path, passed_on[i], api_query(request, passed_on[i]));
     scoped(err_fini) struct err err = {0};
     struct http_stream *source =
         link_send(link, &(struct link_request){.path = path.data, .accept = "*/*"}, &err);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cli/command.h"
 #include "cli/exit.h"
 #include "cli/output.h"
@@ -58,7 +59,7 @@ static bool try_write(struct deploy *d, struct err *err)
     const struct resource resource = resource_of_kind(KIND_SERVICE);
     scoped(buf_fini) struct buf path =
         resource_path(&resource, d->client.ns, exists ? d->name : NULL);
-    client_add_query(&path, "dryRun", d->dry_run ? "All" : NULL);
+    uri_add_query(&path, "dryRun", d->dry_run ? "All" : NULL);
     const struct client_request request = {
         .method = exists ? "PUT" : "POST", .path = path.data, .body = service};
     d->service = client_call(&d->client, &request, err);

@@ -1,7 +1,7 @@
 #include "apiserver/apiserver.h"
 #include "apiserver/request.h"
-#include "cli/console_api.h"
 #include "cli/standalone/parts.h"
+#include "cli/wiring/console_api.h"
 #include "eventing/plane/plane.h"
 #include "node/node.h"
 

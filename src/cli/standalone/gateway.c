@@ -2,10 +2,10 @@
 #include "api/names.h"
 #include "autoscale/autoscale.h"
 #include "base/file.h"
-#include "cli/standalone/eventing.h"
 #include "cli/standalone/parts.h"
 #include "cli/standalone/remnant.h"
 #include "cli/standalone/successor.h"
+#include "cli/wiring/plane_guest.h"
 #include "cluster/cluster.h"
 #include "gateway/replicas.h"
 #include "node/keeper/keeper.h"
@@ -99,7 +99,7 @@ bool standalone_start_gateway(struct standalone *s, const struct standalone_opti
     for (size_t i = 0; i < countof(all); i++)
         if (all[i].fd >= 0)
             listeners[count++] = all[i];
-    const struct gateway_guest guest = standalone_plane_guest(s->plane);
+    const struct gateway_guest guest = wiring_plane_guest(s->plane);
     const struct gateway_options gateway = {
         .listeners = listeners,
         .listener_count = count,

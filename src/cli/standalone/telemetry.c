@@ -1,6 +1,6 @@
-#include "cli/observer.h"
-#include "cli/standalone/metrics.h"
 #include "cli/standalone/parts.h"
+#include "cli/wiring/metrics.h"
+#include "cli/wiring/observer.h"
 #include "eventing/plane/plane.h"
 #include "node/node.h"
 

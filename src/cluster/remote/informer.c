@@ -5,6 +5,7 @@
 #include "base/delay.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cluster/remote/link.h"
 #include "cluster/remote/mirror.h"
 
@@ -206,16 +207,16 @@ static void start(struct informer *informer)
     bool watch = informer->version;
     scoped(buf_fini) struct buf path = {0};
     link_add_path(&path, spec->kind, spec->ns, NULL);
-    link_add_query(&path, "labelSelector", spec->labels);
+    uri_add_query(&path, "labelSelector", spec->labels);
     if (watch) {
         uint8_t jitter;
         random_bytes(&jitter, sizeof jitter);
-        link_add_query(&path, "resourceVersion", informer->version);
+        uri_add_query(&path, "resourceVersion", informer->version);
         buf_printf(&path, "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d",
                    WATCH_S + jitter % WATCH_S);
     } else {
-        link_add_query(&path, "limit", PAGE_SIZE);
-        link_add_query(&path, "continue", informer->next_page);
+        uri_add_query(&path, "limit", PAGE_SIZE);
+        uri_add_query(&path, "continue", informer->next_page);
     }
     const char *brief = watch ? METADATA ",application/json" : METADATA "List,application/json";
     const struct link_request request = {.path = path.data,

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/encode.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -220,12 +219,4 @@ struct link_answer link_read_answer(struct http_stream *stream, const struct htt
 void link_add_path(struct buf *out, enum kind_id id, const char *ns, const char *name)
 {
     discovery_add_path(out, kind_get(id), ns, name);
-}
-
-void link_add_query(struct buf *out, const char *name, const char *value)
-{
-    if (text_empty(value))
-        return;
-    buf_printf(out, "%c%s=", strchr(out->data, '?') ? '&' : '?', name);
-    percent_encode(out, slice_of(value));
 }

@@ -37,5 +37,3 @@ bool link_fail_status(const json_t *status, struct err *err);
 
 /* Appends the path of a collection, or of the object if `name` is given. */
 void link_add_path(struct buf *out, enum kind_id id, const char *ns, const char *name);
-/* Appends "?name=value" or "&name=value", unless `value` is NULL or empty. */
-void link_add_query(struct buf *out, const char *name, const char *value);

@@ -4,6 +4,7 @@
 #include "api/object.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cluster/local/search.h"
 #include "cluster/remote/caller.h"
 #include "cluster/remote/mirror.h"
@@ -38,10 +39,10 @@ static json_t *send_object(struct remote *remote, enum kind_id kind, const char 
     scoped(buf_fini) struct buf path = {0};
     link_add_path(&path, kind, obj_namespace(object), create ? NULL : obj_name(object));
     buf_add_text(&path, suffix);
-    link_add_query(&path, "fieldManager", options->author.name);
-    link_add_query(&path, "dryRun", options->dry_run ? "All" : NULL);
-    link_add_query(&path, "fieldValidation",
-                   options->fields == CLUSTER_FIELDS_STRICT ? "Strict" : "Ignore");
+    uri_add_query(&path, "fieldManager", options->author.name);
+    uri_add_query(&path, "dryRun", options->dry_run ? "All" : NULL);
+    uri_add_query(&path, "fieldValidation",
+                  options->fields == CLUSTER_FIELDS_STRICT ? "Strict" : "Ignore");
     json_t *stored = caller_call(remote->caller, method, path.data, object, err);
     scoped(free_drop) char *key = cluster_key(kind, obj_namespace(object), obj_name(object));
     if (!stored) {

@@ -6,6 +6,7 @@
 #include "base/delay.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/uri.h"
 #include "cluster/discovery.h"
 #include "cluster/remote/link.h"
 
@@ -202,10 +203,10 @@ static void on_timer(void *arg)
     scoped(buf_fini) struct buf path = {0};
     buf_add_text(&path, feed->path);
     if (feed->version) {
-        link_add_query(&path, "resourceVersion", feed->version);
+        uri_add_query(&path, "resourceVersion", feed->version);
         buf_printf(&path, "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", WATCH_S);
     } else {
-        link_add_query(&path, "limit", "1");
+        uri_add_query(&path, "limit", "1");
     }
     scoped(err_fini) struct err err = {0};
     if (renew(feed->feeds, &err))
@@ -258,7 +259,7 @@ void feeds_want(struct feeds *feeds, void *tag, const struct kind *kind, const c
         scoped(buf_fini) struct buf path = {0}, selector = {0};
         write_selector(&selector, labels);
         discovery_add_path(&path, kind, ns, NULL);
-        link_add_query(&path, "labelSelector", selector.data);
+        uri_add_query(&path, "labelSelector", selector.data);
         feed = xmalloc(sizeof *feed);
         *feed = (struct feed){
             .feeds = feeds,

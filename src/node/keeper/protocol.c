@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 enum {
@@ -212,17 +213,10 @@ static bool check_name(const char *name, const char *what, struct err *err)
     return ok || err_set(err, ERR_INVALID, "\"%s\" cannot name a %s", name ?: "", what);
 }
 
-static bool climbs(const char *path)
-{
-    for (struct slice rest = slice_of(path); rest.len;)
-        if (slice_eq(slice_cut(&rest, '/'), SLICE("..")))
-            return true;
-    return false;
-}
-
 static bool check_path(const char *path, bool absolute, const char *what, struct err *err)
 {
-    if (!text_empty(path) && (*path == '/') == absolute && strlen(path) < PATH_MAX && !climbs(path))
+    if (!text_empty(path) && (*path == '/') == absolute && strlen(path) < PATH_MAX &&
+        !path_climbs(path))
         return true;
     return err_set(err, ERR_INVALID, "%s \"%s\" must be %s path without \"..\"", what, path ?: "",
                    absolute ? "an absolute" : "a relative");

@@ -2,9 +2,9 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
+#include "base/disk.h"
 #include "base/text.h"
 #include "eventing/depot.h"
-#include "eventlog/disk.h"
 
 enum {
     AT_ONCE = 8

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/disk.h"
 #include "base/file.h"
 #include "base/sql.h"
-#include "eventlog/disk.h"
 #include "store/store.h"
 
 enum {

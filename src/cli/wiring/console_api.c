@@ -1,4 +1,4 @@
-#include "cli/console_api.h"
+#include "cli/wiring/console_api.h"
 
 #include "apiserver/apiserver.h"
 #include "apiserver/request.h"

@@ -1,4 +1,4 @@
-#include "cli/observer.h"
+#include "cli/wiring/observer.h"
 
 #include "api/condition.h"
 #include "api/keys.h"

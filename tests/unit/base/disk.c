@@ -1,4 +1,4 @@
-#include "eventlog/disk.h"
+#include "base/disk.h"
 
 #include <pthread.h>
 #include <sqlite3.h>

@@ -1,4 +1,4 @@
-#include "cli/standalone/metrics.h"
+#include "cli/wiring/metrics.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

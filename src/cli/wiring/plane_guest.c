@@ -1,4 +1,4 @@
-#include "cli/standalone/eventing.h"
+#include "cli/wiring/plane_guest.h"
 
 #include "base/alloc.h"
 #include "eventing/plane/host.h"
@@ -14,7 +14,7 @@ static enum plane_claim_state claim_state(const struct gateway_claim *claim,
     return PLANE_CLAIM_REFUSED;
 }
 
-struct plane *standalone_plane_new(uv_loop_t *loop, const char *state_dir, unsigned loops)
+struct plane *wiring_plane_new(uv_loop_t *loop, const char *state_dir, unsigned loops)
 {
     const struct plane_host host = {
         .loops = loops,
@@ -55,7 +55,7 @@ static void stop(void *station)
     station_stop(station);
 }
 
-struct gateway_guest standalone_plane_guest(struct plane *plane)
+struct gateway_guest wiring_plane_guest(struct plane *plane)
 {
     return (struct gateway_guest){start, offer, drain, stop, plane, has_requests};
 }

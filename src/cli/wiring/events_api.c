@@ -1,6 +1,6 @@
 /* Payloads have an RBAC group of their own: roles that may view every Eventing resource, as the
  * default ones may, do not thereby read what the events say. */
-#include "cli/standalone/events_api.h"
+#include "cli/wiring/events_api.h"
 
 #include "apiserver/apiserver.h"
 #include "apiserver/request.h"
