@@ -16,6 +16,7 @@ import latency  # noqa: E402
 import many  # noqa: E402
 import memory  # noqa: E402
 import nap  # noqa: E402
+import overload  # noqa: E402
 import pull  # noqa: E402
 import recent  # noqa: E402
 import tls  # noqa: E402
@@ -44,6 +45,7 @@ MEASURES = {
     "concurrency": concurrency.measure,
     "latency-1": latency.alone,
     "latency-64": latency.crowded,
+    "overload": overload.measure,
     "idle-connections": idle_connections.measure,
     "instructions": instructions.measure,
 
