@@ -168,9 +168,8 @@ bool command_simulate(int argc, char **argv, struct err *err)
     };
     const struct usage usage = {
         "simulate LOG|-",
-        "Replays a request log through the autoscaler, under the defaults or the Service in -f, "
-        "and "
-        "under other settings. Without --set it tries four idle times. Needs no server.",
+        "Replays a request log through the autoscaler, under the defaults or the Service in -f,\n"
+        "and under other settings. Without --set it tries four idle times. Needs no server.",
         flags, countof(flags)};
     enum output_format format;
     if (!flags_parse(&usage, &argc, argv, err) || !output_data_parse(output, &format, err))
