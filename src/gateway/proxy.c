@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "gateway/affinity.h"
+#include "gateway/brake.h"
 #include "gateway/ownership.h"
 #include "gateway/passage.h"
 #include "gateway/refusal.h"
@@ -34,6 +35,7 @@ struct exchange {
     bool replayable;
     unsigned resends;
     bool perhaps_seen; /* by the app, on an earlier try */
+    bool met_full_queue;
 
     bool bodiless, request_ended;
     bool tunnel, response_ended;
@@ -80,7 +82,9 @@ static void end_with(struct exchange *x, const struct gateway_refusal *refusal)
     };
     passage_record(&x->passage, &outcome, now_us);
     http_stream_close(x->app);
-    if (refuse)
+    if (refuse && x->met_full_queue)
+        brake_refuse(proxy->brake, x->client, refusal);
+    else if (refuse)
         refusal_send(x->client, refusal->status, refusal->reason, "%s", refusal->message);
     else
         http_stream_close(x->client);
@@ -128,12 +132,14 @@ static void send_request(struct exchange *x)
 
 static void follow(struct exchange *x, enum queue_answer answer)
 {
-    if (answer == QUEUE_BOUND)
+    if (answer == QUEUE_BOUND) {
         send_request(x);
-    else if (answer == QUEUE_WAIT)
+    } else if (answer == QUEUE_WAIT) {
         http_stream_pause(x->client);
-    else
+    } else {
+        x->met_full_queue = answer == QUEUE_FULL;
         refuse(x, refusal_of_queue(x->passage.route.queue, &x->passage.ticket, answer));
+    }
 }
 
 static void on_arrived(struct ticket *ticket)
@@ -499,6 +505,7 @@ void proxy_close(struct proxy *proxy)
     proxy->closed = true;
     list_foreach(x, &proxy->open.all, struct exchange, deadline.link)
         fail_for_shutdown(x);
+    brake_release(proxy->brake);
     chores_fini(&proxy->chores);
 }
 
@@ -507,6 +514,7 @@ void proxy_init(struct proxy *proxy, uv_loop_t *loop, struct http_loop *http, st
 {
     *proxy = (struct proxy){.loop = {inbox->loop, loop, http}, .routes = routes, .inbox = inbox};
     deadlines_init(&proxy->open, loop, on_expired);
+    proxy->brake = brake_new(loop);
     chores_init(&proxy->chores, loop);
     list_init(&proxy->spares);
     list_init(&proxy->relay.pools);
@@ -517,6 +525,7 @@ void proxy_fini(struct proxy *proxy)
     list_foreach(x, &proxy->spares, struct exchange, deadline.link)
         destroy(x);
     deadlines_fini(&proxy->open);
+    brake_free(proxy->brake);
     relay_fini(&proxy->relay);
     forward_fini(&proxy->forward);
 }

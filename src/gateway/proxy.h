@@ -13,6 +13,7 @@ struct proxy {
     const struct routes *routes;
     struct inbox *inbox;
     struct deadlines open; /* every request has one */
+    struct brake *brake;
     struct chores chores;
     struct forward forward;
     struct list spares;

@@ -11,6 +11,7 @@ enum {
     DEFAULT_MIN = 256,
     EVICTIONS_PER_SOCKET = 2,
     EVICTIONS_PER_FAILURE = 16,
+    EVICTIONS_PER_SWEEP = 1024,
     HEAD_GRACE_MS = 1000, /* that a client has for its head, however short sockets are */
     WARNING_GAP_MS = 10 * 1000,
 };
@@ -54,18 +55,37 @@ static bool may_warn(struct http_loop *loop)
     return true;
 }
 
-/* Ends the connection that has waited longest for a head, or else the one that was idle longest. */
-static void evict(struct server_side *side)
+/* The connection that has waited longest for a head, if its grace is over. */
+static struct conn *late_head(struct server_side *side)
 {
     struct timeout_queue *heads = &side->head_timeouts;
     struct timeout *first = list_first(&heads->waiting, struct timeout, link);
-    struct conn *conn = first ? container_of(first, struct conn, timeout) : NULL;
-    if (!conn || first->due_ms - heads->length_ms + HEAD_GRACE_MS > (int64_t)uv_now(heads->uv))
+    if (!first || first->due_ms - heads->length_ms + HEAD_GRACE_MS > (int64_t)uv_now(heads->uv))
+        return NULL;
+    return container_of(first, struct conn, timeout);
+}
+
+/* Ends that connection, or else the one that was idle longest. */
+static void evict(struct server_side *side)
+{
+    struct conn *conn = late_head(side);
+    if (!conn)
         timeout_queue_hasten(&side->idle_timeouts);
     else if (conn_backlog(conn)) /* it is owed an answer */
-        timeout_queue_hasten(heads);
+        timeout_queue_hasten(&side->head_timeouts);
     else
         conn_fail(conn, HTTP_ERROR_TIMEOUT, "its head came too slowly");
+}
+
+/* Silent connections that came within one grace can have taken every socket. At two evictions for
+ * each newcomer, thousands of requests would be refused before any were to spare again. */
+static void sweep_late_heads(struct http_loop *loop)
+{
+    const struct http_sockets *count = loop->sockets.count;
+    size_t enough = count->max - count->max / 8;
+    list_foreach(side, &loop->sockets.servers, struct server_side, link)
+        for (int i = 0; i < EVICTIONS_PER_SWEEP && count->used > enough && late_head(side); i++)
+            evict(side);
 }
 
 static void make_room(struct http_loop *loop, int count)
@@ -81,8 +101,10 @@ bool sockets_admit(struct conn *conn)
     struct http_sockets *count = loop->sockets.count;
     if (conn->client && count == &loop->sockets.own)
         return true;
-    if (count->used >= count->max - count->max / 4)
+    if (count->used >= count->max - count->max / 4) {
         make_room(loop, EVICTIONS_PER_SOCKET);
+        sweep_late_heads(loop);
+    }
     conn->counted = count->used++ < count->max;
     if (conn->counted)
         return true;

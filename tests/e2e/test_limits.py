@@ -1,4 +1,5 @@
 """The limits of docs/limits.md on real listeners, and faults that need real pods."""
+import collections
 import contextlib
 import http.client
 import itertools
@@ -12,6 +13,7 @@ import socket
 import ssl
 import struct
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -93,8 +95,10 @@ def test_a_head_at_the_limit_and_past_it(small, listener):
 @pytest.mark.parametrize("listener", ["public", "tls", "api", "metrics"])
 def test_silent_connections_are_bounded_and_make_way(small, listener):
     limit, before = LISTENERS[listener][0], descriptors(small)
+    tries = collections.Counter()
 
     def answers(name):
+        tries[name] += 1
         with contextlib.suppress(OSError):
             return ask(small, name).status == 200
 
@@ -104,9 +108,30 @@ def test_silent_connections_are_bounded_and_make_way(small, listener):
                 stack.enter_context(dial(small, listener))
         for name in LISTENERS:
             until(lambda: answers(name), f"{name} to answer", timeout=25)  # before heads time out
+        assert max(tries.values()) < 20, "requests were refused after the second of grace"
         assert descriptors(small) < before + limit + 20
     assert "too many open files" not in small.log()
     until(lambda: descriptors(small) < before + 20, "the connections to go")
+
+
+def test_clients_vanish_mid_handshake_or_mid_write(small):
+    """The stages of a request at the gateway are in tests/unit/gateway/faults_test.c."""
+    ns, before, wire = small.namespace("default"), descriptors(small), ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        small.api.tls.wrap_bio(ssl.MemoryBIO(), wire, server_hostname=HOST).do_handshake()
+    hello, body = wire.read(), json.dumps(core("ConfigMap", "cut"))
+
+    for reset in 0, 1:
+        linger = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0)
+        for listener, sent in itertools.product(["tls", "api"], [hello[:50], hello] * 5):
+            with dial(small, listener) as client:
+                client.setsockopt(*linger)
+                client.sendall(sent)
+                assert sent != hello or client.recv(1) == b"\x16"
+        with small.api.send("POST", ns.path("cm"), body, {"Content-Length": len(body) + 1}) as api:
+            api.sock.setsockopt(*linger)
+    until(lambda: descriptors(small) < before + 5, "the connections to go", timeout=25)
+    assert ns.get("configmaps", "cut") is None
 
 
 def ask_at_once(client, host, path, count):
@@ -120,10 +145,10 @@ def ask_at_once(client, host, path, count):
                    b"".join(frame(1, 5, 2 * n + 1, fields) for n in range(count)))
 
 
-def hear(clients, words):
-    """Reads until one of them has been sent the words."""
+def hear(clients, words, times=1):
+    """Reads until one of them has been sent the words that often."""
     heard = dict.fromkeys(clients, b"")
-    while not any(words in text for text in heard.values()):
+    while not any(text.count(words) >= times for text in heard.values()):
         ready = select.select(clients, [], [], 60)[0]
         assert ready, f"nobody heard {words}"
         for client in ready:
@@ -143,6 +168,13 @@ def test_a_full_queue_refuses_only_its_own_requests(small):
         refusal = ns.request("busy")
         assert (refusal.status, refusal.headers["Knap-Reason"]) == (503, "QueueFull")
         assert ask(small, "public").status == 200
+
+        for heard in 30, 250:  # the first leaves while most of its refusals are held back
+            with dial(small, "public") as client:
+                start = time.monotonic()
+                ask_at_once(client, ns.host("busy"), "/count", 250)
+                hear([client], b"10000 requests already wait", heard)
+        assert time.monotonic() - start > 0.05, "the refusals were not paced"
         stack.close()
         until(lambda: metric(small.metrics_port, "revision_request_count", service_name="busy",
                              response_code="499") == 10_000, "the queue to empty")
