@@ -116,6 +116,14 @@ static bool withdraw_if_hidden(struct pass *pass, const json_t *route, struct er
     return stored != NULL;
 }
 
+/* The last good Ingress still serves, and may have become ready since the traffic broke. */
+static void follow_kept_ingress(struct pass *pass, const struct conditions *set)
+{
+    json_auto_t *ingress = cluster_get(pass->cluster, KIND_INGRESS, pass->ns, pass->name);
+    if (obj_controlled_by(ingress, set->object) && !condition_is_false(set->object, INGRESS_READY))
+        ingress_follow(set, ingress);
+}
+
 static bool assign_traffic(struct pass *pass, const struct conditions *set, struct err *err)
 {
     scoped(err_fini) struct err bad_host = {0};
@@ -129,6 +137,8 @@ static bool assign_traffic(struct pass *pass, const struct conditions *set, stru
     bool secured =
         targets ? https_apply(pass, set, hosts, err) : https_maintain(pass, set, hosts, err);
     set_addresses(pass, set->object, json_array_get(hosts, 0));
+    if (!targets)
+        follow_kept_ingress(pass, set);
     if (!targets || !secured)
         return secured;
     conditions_mark_true(set, ALL_TRAFFIC_ASSIGNED);

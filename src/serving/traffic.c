@@ -39,18 +39,20 @@ static bool add_name(void *names, const struct cluster_item *item)
     return true;
 }
 
-/* The Revisions that the Route could name. Of many it gives the last, which are the newest. */
+/* The Revisions that the Route could name. Of many it gives the last, which are the newest. Only a
+ * Service's are given, since nothing would tell the Route of a new one among the others. */
 static char *describe_revisions(struct pass *pass, const json_t *route)
 {
     const char *service = obj_label(route, LABEL_SERVICE);
-    const struct cluster_query query = {.kind = KIND_REVISION,
-                                        .ns = pass->ns,
-                                        .label = service ? LABEL_SERVICE : NULL,
-                                        .value = service};
+    if (!service)
+        return xstrdup("List the Revisions of its namespace to see their names");
+    const struct cluster_query query = {
+        .kind = KIND_REVISION, .ns = pass->ns, .label = LABEL_SERVICE, .value = service};
     json_auto_t *names = json_array();
     cluster_scan_names(pass->cluster, &query, add_name, names);
-    if (service)
-        pass_track(pass, KIND_CONFIGURATION, pass->ns, service);
+    pass_track(pass, KIND_CONFIGURATION, pass->ns, service);
+    obj_each(name, names)
+        pass_track(pass, KIND_REVISION, pass->ns, json_string_value(name));
 
     size_t count = json_array_size(names), first = count - MIN(count, NAMES_SHOWN);
     struct buf text = {0};

@@ -82,6 +82,22 @@ static void test_bad_traffic_changes_nothing(void **state)
     }
 }
 
+static void test_status_stays_current_while_traffic_is_bad(void **state)
+{
+    stage_deploy("a");
+    stage_edit("a");
+    stage_start("a-00002");
+    stage_patch(KIND_SERVICE, "a", "spec: {traffic: [{revisionName: nope, percent: 100}]}");
+    stage_assert_condition(KIND_ROUTE, "a", "IngressReady", "Unknown");
+    stage_gateway();
+    stage_assert_condition(KIND_ROUTE, "a", "IngressReady", "True");
+
+    stage_delete(KIND_REVISION, "a-00001");
+    stage_assert_ready(KIND_ROUTE, "a",
+                       "False/RevisionMissing: Revision \"nope\" referenced in traffic not found. "
+                       "These exist: a-00002.");
+}
+
 static void test_tag_header(void **state)
 {
     stage_deploy("a");
@@ -223,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         stage_test(test_split_and_tags),
         stage_test(test_bad_traffic_changes_nothing),
+        stage_test(test_status_stays_current_while_traffic_is_bad),
         stage_test(test_tag_header),
         stage_test(test_domains_and_templates),
         stage_test(test_cluster_local),
