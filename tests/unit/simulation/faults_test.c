@@ -33,6 +33,8 @@ static void make_move(struct world *world, const json_t *subject, struct seed *u
     const json_t *variants = obj_get(subject, "variants");
     size_t move = seed_below(user, MOVES), variant = seed_below(user, json_array_size(variants));
     enum kind_id kind = kind_of(subject)->id;
+    if (obj_get(subject, "needs") && !world_get(world, KIND_SERVICE, obj_str(subject, "needs")))
+        return;
     if (move <= REPLACE && world_get(world, kind, obj_name(subject)))
         world_delete(world, kind, obj_name(subject));
     /* A finalizer would make it a matter of timing whether the name is free. */
@@ -42,6 +44,7 @@ static void make_move(struct world *world, const json_t *subject, struct seed *u
 
     json_auto_t *object = patch_merge(subject, json_array_get(variants, variant));
     obj_set(object, "variants", NULL);
+    obj_set(object, "needs", NULL);
     obj_set(object, "metadata.finalizers",
             json_incref(obj_get(world_get(world, kind, obj_name(subject)), "metadata.finalizers")));
     scoped(free_drop) char *text = obj_dump(object);
@@ -116,6 +119,27 @@ static json_t *observe(struct world *world, const struct cast *cast)
     return without_accidents(objects, names);
 }
 
+static size_t print_differences(const char *path, const json_t *right, const json_t *found)
+{
+    if (obj_equal(right, found))
+        return 0;
+    if (!json_is_object(right) || !json_is_object(found)) {
+        scoped(free_drop) char *want = right ? obj_dump(right) : NULL;
+        scoped(free_drop) char *got = found ? obj_dump(found) : NULL;
+        fprintf(stderr, "%s\n  wanted: %s\n  got:    %s\n", path, want ?: "absent",
+                got ?: "absent");
+        return 1;
+    }
+    json_auto_t *keys = json_copy((json_t *)right);
+    json_object_update(keys, (json_t *)found);
+    size_t count = 0;
+    obj_each_key(key, keys) {
+        scoped(free_drop) char *inner = xasprintf("%s/%s", path, key);
+        count += print_differences(inner, json_object_get(right, key), json_object_get(found, key));
+    }
+    return count;
+}
+
 /* Gives the state after each round. */
 static json_t *play(const json_t *subjects, uint32_t number, bool stormy)
 {
@@ -142,35 +166,17 @@ static json_t *play(const json_t *subjects, uint32_t number, bool stormy)
         chaos_set_storm(false);
         world_advance(world, CALM_MS);
 
-        json_array_append_new(states, observe(world, cast));
-        if (world_resync(world))
-            fail_msg("a second pass writes, in round %zu", round);
+        json_t *settled = observe(world, cast);
+        json_array_append_new(states, settled);
+        if (world_resync(world)) {
+            print_differences("", observe(world, cast), settled);
+            fail_msg("a second pass writes, in %s round %zu", stormy ? "stormy" : "calm", round);
+        }
     }
     cast_free(cast);
     assert_int_equal(chaos_stop() > 0, stormy);
     world_free(world);
     return states;
-}
-
-static size_t print_differences(const char *path, const json_t *calm, const json_t *stormy)
-{
-    if (obj_equal(calm, stormy))
-        return 0;
-    if (!json_is_object(calm) || !json_is_object(stormy)) {
-        scoped(free_drop) char *want = calm ? obj_dump(calm) : NULL;
-        scoped(free_drop) char *got = stormy ? obj_dump(stormy) : NULL;
-        fprintf(stderr, "%s\n  in calm:  %s\n  in storm: %s\n", path, want ?: "absent",
-                got ?: "absent");
-        return 1;
-    }
-    json_auto_t *keys = json_copy((json_t *)calm);
-    json_object_update(keys, (json_t *)stormy);
-    size_t count = 0;
-    obj_each_key(key, keys) {
-        scoped(free_drop) char *inner = xasprintf("%s/%s", path, key);
-        count += print_differences(inner, json_object_get(calm, key), json_object_get(stormy, key));
-    }
-    return count;
 }
 
 static void test_faults_do_not_change_the_outcome(void **state)

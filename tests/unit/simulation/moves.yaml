@@ -1,7 +1,8 @@
 # What the simulated user may do. Each document is an object, with merge patches that give its
 # variants. In a round, each object may take on one variant, be deleted, or be deleted and made again.
 # Nothing refers to an object with a finalizer, such as a Route: whether the referrer would still see
-# it after its deletion is a matter of timing, and either outcome is right.
+# it after its deletion is a matter of timing, and either outcome is right. The same holds for the
+# children of a deleted Service, so an object is left alone while the Service that it `needs` is absent.
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata: {name: a}
@@ -18,6 +19,7 @@ variants:
 apiVersion: serving.knative.dev/v1
 kind: Route
 metadata: {name: r}
+needs: a
 variants:
 - spec: {traffic: [{configurationName: a, percent: 100, tag: t}]}
 - spec: {traffic: [{revisionName: a-00001, percent: 100}]}
