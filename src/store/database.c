@@ -1,5 +1,8 @@
 #include "store/database.h"
 
+#include <assert.h>
+#include <endian.h>
+
 #include "base/alloc.h"
 #include "base/sql.h"
 
@@ -9,6 +12,7 @@ static const char *const steps[] = {
     "  terms BLOB NOT NULL, bytes BLOB NOT NULL) STRICT;"
     "CREATE TABLE state (version_limit INTEGER NOT NULL) STRICT;"
     "INSERT INTO state VALUES (0)",
+    "", /* a new checksum, which a row gets when it is next written */
 };
 
 static const struct sql_format format = {
@@ -22,6 +26,7 @@ struct database {
     char *path;
     sqlite3 *reader, *writer;
     sqlite3_stmt *select;
+    unsigned batches; /* of reads, that are open */
     sqlite3_stmt *replace, *remove, *set_limit;
 };
 
@@ -100,8 +105,28 @@ void database_close(struct database *database)
     free(database);
 }
 
-/* FNV-1a. SQLite checks the shape of its pages, but not what they hold. */
+/* Each step can be undone, so damage within one word always shows. */
+static uint64_t mix(uint64_t sum, uint64_t word)
+{
+    sum = (sum ^ le64toh(word)) * 0x9e3779b97f4a7c15;
+    return sum ^ sum >> 32;
+}
+
+/* SQLite checks the shape of its pages, but not what they hold. */
 static int64_t checksum(const struct record *record)
+{
+    size_t size = record->terms.len + record->bytes.len, at = 0;
+    uint64_t sum = size, word, last = 0;
+    for (; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, record->data + at, sizeof word);
+        sum = mix(sum, word);
+    }
+    memcpy(&last, record->data + at, size - at);
+    return (int64_t)mix(sum, last);
+}
+
+/* FNV-1a, which takes a byte at a time. */
+static int64_t checksum_of_format_1(const struct record *record)
 {
     uint64_t hash = 0xcbf29ce484222325;
     for (size_t i = 0; i < record->terms.len + record->bytes.len; i++)
@@ -115,7 +140,8 @@ static struct record *column_record(const struct database *database, sqlite3_stm
 {
     scoped(record_drop) struct record *record = record_new(
         sqlite3_column_int64(row, 0), sql_column_slice(row, 2), sql_column_slice(row, 3));
-    if (checksum(record) == sqlite3_column_int64(row, 1))
+    int64_t stored = sqlite3_column_int64(row, 1);
+    if (stored == checksum(record) || stored == checksum_of_format_1(record))
         return take(record);
     sql_damaged(database->path, "an object fails its checksum", err);
     return NULL;
@@ -161,6 +187,21 @@ struct record *database_read(struct database *database, int64_t id, struct err *
         fail(database, database->reader, err);
     sqlite3_reset(database->select);
     return record;
+}
+
+/* If BEGIN fails, each read still has a transaction of its own. */
+void database_begin_reads(struct database *database)
+{
+    if (database->batches++ == 0)
+        sqlite3_exec(database->reader, "BEGIN", NULL, NULL, NULL);
+}
+
+void database_end_reads(struct database *database)
+{
+    if (--database->batches > 0)
+        return;
+    sqlite3_exec(database->reader, "ROLLBACK", NULL, NULL, NULL);
+    assert(sqlite3_get_autocommit(database->reader));
 }
 
 static bool run(const struct database *database, sqlite3_stmt *statement, struct err *err)

@@ -28,6 +28,10 @@ bool database_load(struct database *database, void (*visit)(void *, const struct
 
 struct record *database_read(struct database *database, int64_t id, struct err *err);
 
+/* Between these, reads share one snapshot and take no locks. Pairs may nest. */
+void database_begin_reads(struct database *database);
+void database_end_reads(struct database *database);
+
 /* Applies all rows in order, or none, and syncs. `version_limit` is a promise that no later
  * version is handed out before the next commit. May run beside database_read. */
 bool database_commit(struct database *database, const struct database_row *rows, size_t count,

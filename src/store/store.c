@@ -109,15 +109,30 @@ struct record *store_read(struct store *store, const struct index_entry *entry)
     return record;
 }
 
+/* The snapshot cannot fall behind: the writer keeps each row until the loop hears of its commit. */
+void store_begin_reads(struct store *store)
+{
+    if (!in_memory(store))
+        database_begin_reads(store->database);
+}
+
+void store_end_reads(struct store *store)
+{
+    if (!in_memory(store))
+        database_end_reads(store->database);
+}
+
 void store_index_whole(struct store *store, unsigned kind)
 {
     if (store->index.whole[kind])
         return;
     store->index.whole[kind] = true;
+    store_begin_reads(store);
     map_foreach(slot, &store->index.kinds[kind]) {
         scoped(record_drop) struct record *record = store_read(store, slot->value);
         set_terms(store, slot->value, record->terms);
     }
+    store_end_reads(store);
 }
 
 bool store_write(struct store *store, const struct store_write *write, struct err *err)

@@ -41,6 +41,10 @@ struct index_entry *store_find(const struct store *store, unsigned kind, const c
  * any other answer for the truth and act on it. */
 struct record *store_read(struct store *store, const struct index_entry *entry);
 
+/* Around many reads, which they make cheaper. The loop must not turn between them. */
+void store_begin_reads(struct store *store);
+void store_end_reads(struct store *store);
+
 /* Labels would be most of the index, and few kinds are ever searched by them. So an object's terms
  * from the first with this prefix on are left out until store_index_whole, which reads every object
  * of the kind once. */

@@ -5,6 +5,10 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+enum {
+    BATCH_MIN = 16, /* fewer reads gain less from a batch than it costs */
+};
+
 /* The rest of the first term that starts with these three parts, or NULL. */
 static const char *find_term(struct slice terms, const char *prefix, const char *middle,
                              const char *suffix)
@@ -231,6 +235,9 @@ void search_scan(struct cluster *cluster, const struct cluster_query *query, boo
     if (found.count > 1)
         qsort(found.entries, found.count, sizeof *found.entries, compare_keys);
 
+    bool batch = found.count >= BATCH_MIN;
+    if (batch)
+        store_begin_reads(local->store);
     for (size_t i = 0; i < found.count; i++) {
         const struct index_entry *entry = found.entries[i];
         scoped(record_drop) struct record *record =
@@ -243,6 +250,8 @@ void search_scan(struct cluster *cluster, const struct cluster_query *query, boo
         struct cluster_item item = {ns, cluster_key_name(entry->key), entry->key,
                                     with_bytes && record ? record->bytes : SLICE("")};
         if (!visit(arg, &item))
-            return;
+            break;
     }
+    if (batch)
+        store_end_reads(local->store);
 }
