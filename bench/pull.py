@@ -16,7 +16,7 @@ from harness.registry import Registry
 from result import Result
 from rig import running_knap
 
-ROUNDS = 3
+ROUNDS = 2  # removing the files takes longer than either side
 LAYERS_MB = [75, 150, 250, 25]
 LARGEST_FILE_MB = 20
 SOURCES = ["/usr/include", "/usr/bin", "/usr/lib", "/usr/share"]
