@@ -20,7 +20,8 @@ struct node {
     json_t *devices;       /* the keeper's inventory */
     json_t *device_report; /* the engine's latest */
     void (*on_yield)(void *arg, const char *ns, const char *revision, int32_t pods);
-    void *yield_arg;
+    void (*on_found_awake)(void *arg, const char *ns, const char *revision);
+    void *arg; /* of these two */
 
     struct image_store *images;
     struct controller *image_collector;

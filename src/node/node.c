@@ -26,7 +26,14 @@ static void on_yield(void *arg, const char *ns, const char *revision, int pods)
 {
     struct node *node = arg;
     if (!node->stopping)
-        node->on_yield(node->yield_arg, ns, revision, pods);
+        node->on_yield(node->arg, ns, revision, pods);
+}
+
+static void on_found_awake(void *arg, const char *ns, const char *revision)
+{
+    struct node *node = arg;
+    if (!node->stopping)
+        node->on_found_awake(node->arg, ns, revision);
 }
 
 static void on_devices(void *arg, json_t *report)
@@ -60,7 +67,8 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .pod_summaries = json_object(),
         .devices = read_inventory(host),
         .on_yield = options->on_yield,
-        .yield_arg = options->arg,
+        .on_found_awake = options->on_found_awake,
+        .arg = options->arg,
     };
     list_init(&node->remains);
     list_init(&node->log_readers);
@@ -72,6 +80,7 @@ struct node *node_new(struct cluster *cluster, const struct node_options *option
         .on_claim_removed = claims_on_removed,
         .on_listening = services_on_listening,
         .on_yield = on_yield,
+        .on_found_awake = on_found_awake,
         .on_devices = on_devices,
         .on_stopped = on_stopped,
         .arg = node,

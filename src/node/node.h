@@ -46,6 +46,8 @@ struct node_options {
     struct node_hooks hooks;
     /* On the control loop: a pod of the revision gave way to another's, and `pods` are left. */
     void (*on_yield)(void *arg, const char *ns, const char *revision, int32_t pods);
+    /* On the control loop: the revision is at zero, but an adopted pod serves it. */
+    void (*on_found_awake)(void *arg, const char *ns, const char *revision);
     void *arg;
 };
 

@@ -16,8 +16,8 @@ from harness.footprint import (ALWAYS, Footprint, alive, children, identities, o
 from harness.host import until
 from harness.load import Load
 from harness.namespace import QUICK
-from harness.workloads import (TCP_READY, app, container_status, deployment, pod, ready_pods,
-                               script)
+from harness.workloads import (TCP_READY, app, container_status, core, deployment, pod,
+                               ready_pods, script)
 from harness.writers import KeptAlive, Writers
 
 LONG = bool(os.environ.get("KNAP_LONG"))
@@ -118,14 +118,16 @@ def test_a_standby_is_adopted_only_once_it_is_a_pod(own_knap, hand_over):
     until(lambda: len(standby.waiting(knap)) == 2, "new standbys")
 
 
-@pytest.mark.long
-@pytest.mark.skipif(not LONG, reason="a rare sequence")
-def test_pods_that_a_restored_backup_does_not_know_are_stopped(own_knap):
+def test_adoption_with_objects_that_are_behind(own_knap):
+    """A backup lacks the later objects, and the wake-up that a crash too can lose."""
     knap = own_knap()
     ns, backup = knap.namespace("default"), knap.folder / "backup"
-    ns.deploy("early", scaling=ALWAYS)
-    early = identities(ns)
+    knap.configure("autoscaler", {"allow-zero-initial-scale": "true"})
+    ns.deploy("early", scaling={"initial-scale": 0, "window": "1h"})
+    ns.create(core("ConfigMap", "syncs-all-before"))
     knap.cli("backup", "--data-dir", knap.data_dir, backup)
+    ns.wait("pods", ns.request("early").headers["X-Pod"])
+    early = identities(ns)
     ns.deploy("late", scaling=ALWAYS)
     ns.create(pod("bare", app()))
     ns.wait("pods", "bare")
@@ -135,6 +137,7 @@ def test_pods_that_a_restored_backup_does_not_know_are_stopped(own_knap):
     (knap.data_dir / "server").rename(knap.folder / "server.old")
     knap.cli("restore", "--data-dir", knap.data_dir, backup)
     knap.start()
+    until(lambda: ns.get("deployments", "early-00001-deployment")["spec"]["replicas"] == 1)
     until(lambda: not any(map(alive, late)) and identities(ns) == early, "the late pods to go")
     assert ns.request("early").status == 200
 

@@ -49,6 +49,13 @@ static void on_yield(void *arg, const char *ns, const char *revision, int32_t po
         autoscale_yield(s->autoscale, ns, revision, pods);
 }
 
+static void on_found_awake(void *arg, const char *ns, const char *revision)
+{
+    struct standalone *s = arg;
+    if (s->autoscale)
+        autoscale_poke(s->autoscale, ns, revision);
+}
+
 bool standalone_start_node(struct standalone *s, const struct standalone_options *options,
                            struct err *err)
 {
@@ -63,6 +70,7 @@ bool standalone_start_node(struct standalone *s, const struct standalone_options
                   .waiting_since = read_waiting_since,
                   .arg = s->gateway},
         .on_yield = on_yield,
+        .on_found_awake = on_found_awake,
         .arg = s,
     };
     union address dns = keeper_info(options->keeper)->bridge;

@@ -218,6 +218,17 @@ void engine_post_yield(struct engine *engine, const char *ns, const char *revisi
                .handle = tell_yield, .ns = xstrdup(ns), .name = xstrdup(revision), .number = pods});
 }
 
+static void tell_found_awake(struct message *m)
+{
+    m->events.on_found_awake(m->events.arg, m->ns, m->name);
+}
+
+void engine_post_found_awake(struct engine *engine, const char *ns, const char *revision)
+{
+    answer(engine, (struct message){
+                       .handle = tell_found_awake, .ns = xstrdup(ns), .name = xstrdup(revision)});
+}
+
 static void tell_devices(struct message *m)
 {
     m->events.on_devices(m->events.arg, m->json);

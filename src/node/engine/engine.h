@@ -35,6 +35,7 @@ struct engine_events {
     /* Takes `fd`, which is -1 if `failure` is set. */
     void (*on_listening)(void *arg, const union address *address, int fd, const char *failure);
     void (*on_yield)(void *arg, const char *ns, const char *revision, int pods);
+    void (*on_found_awake)(void *arg, const char *ns, const char *revision);
     void (*on_devices)(void *arg, json_t *report); /* as node_report_devices gives it */
     void (*on_stopped)(void *arg);
     void *arg;

@@ -268,6 +268,7 @@ struct pod {
 /* engine.c */
 void engine_post_report(struct engine *engine, json_t *report); /* takes it */
 void engine_post_yield(struct engine *engine, const char *ns, const char *revision, int pods);
+void engine_post_found_awake(struct engine *engine, const char *ns, const char *revision);
 void engine_post_devices(struct engine *engine);
 void engine_notice_idle(struct engine *engine);
 

@@ -67,6 +67,23 @@ static bool is_current(const struct pod *pod, const json_t *plan)
     return text_eq(obj_str(pod->plan, "hash"), obj_str(plan, "hash"));
 }
 
+static bool is_replica(const struct pod *pod)
+{
+    return !pod->stopping && !pod->nap.dismissed;
+}
+
+/* The autoscaler's write after a cold start does not wait for the disk, so a crash can lose it. */
+static void repeat_wake(struct workload *workload)
+{
+    list_foreach(pod, &workload->pods, struct pod, link) {
+        if (is_replica(pod) && pod_revision(pod)) {
+            workload->awake_until_ms = clock_mono_ms() + WAKE_LAPSE_MS;
+            engine_post_found_awake(workload->engine, pod_namespace(pod), pod_revision(pod));
+            return;
+        }
+    }
+}
+
 void workload_set(struct workload *workload, json_t *packed, int replicas)
 {
     if (replicas > workload->replicas || !packed)
@@ -77,6 +94,8 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
     workload_touch(workload);
     if (!workload->adopted && obj_equal(packed, workload->packed))
         return;
+    if (workload->adopted && packed && replicas == 0)
+        repeat_wake(workload);
     workload->adopted = false;
 
     json_auto_t *before = take(workload->plan);
@@ -99,11 +118,6 @@ void workload_set(struct workload *workload, json_t *packed, int replicas)
     if (workload->key[0] == WORKLOAD_POD && packed && !workload->engine->stopping &&
         !(before && same_owner(before, open_plan(workload))) && open_plan(workload))
         pod_start(workload);
-}
-
-static bool is_replica(const struct pod *pod)
-{
-    return !pod->stopping && !pod->nap.dismissed;
 }
 
 /* A new revision that gives way has failed its trial. Its autoscaler is not told, which leaves it
