@@ -72,6 +72,13 @@ void tally_scale(const char *ns, const char *revision, const struct scale_sample
         add_moment(tally, now_ms);
 }
 
+/* An object holds its meter for as long as it exists, and the tally has one reference. */
+static bool has_expired(const struct tally *tally, int64_t now_ms)
+{
+    int64_t keep_ms = tally->meter->refs == 1 ? TALLY_KEEP_GONE_MS : TALLY_KEEP_MS;
+    return tally->meter->replaced || now_ms - tally->used_ms >= keep_ms;
+}
+
 const struct list *tallies_gather(int64_t now_ms)
 {
     for (struct meter *meter = meters_take_fresh(), *next = NULL; meter; meter = next) {
@@ -80,7 +87,7 @@ const struct list *tallies_gather(int64_t now_ms)
         meter_unref(meter);
     }
     list_foreach(tally, &tallies, struct tally, link)
-        if (tally->meter->replaced || now_ms - tally->used_ms >= TALLY_KEEP_MS)
+        if (has_expired(tally, now_ms))
             tally_free(tally);
     return &tallies;
 }

@@ -6,7 +6,8 @@
 #include "telemetry/series.h"
 
 enum {
-    TALLY_KEEP_MS = 15 * 60 * 1000, /* after the last measurement, or the end of being awake */
+    TALLY_KEEP_MS = 15 * 60 * 1000,     /* after the last measurement, or the end of being awake */
+    TALLY_KEEP_GONE_MS = 2 * 60 * 1000, /* if its object is gone: time for a last scrape */
     TALLY_MOMENTS = 600,
 };
 

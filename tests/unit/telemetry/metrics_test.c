@@ -175,6 +175,18 @@ static void test_sleeping_revision_has_nothing(void **state)
     assert_true(list_empty(tallies_gather(TALLY_KEEP_MS + 1000)));
 }
 
+static void test_a_deleted_objects_series_go_sooner(void **state)
+{
+    struct meter *deleted = meter_open(&(struct meter_name){METER_BROKER, "ns", "deleted"});
+    meter_record_event(deleted, MEASURE_DISPATCH, 202, SLICE("x"), 1);
+    meter_record_event(revision, MEASURE_REQUEST, 200, SLICE(""), 1);
+    tallies_gather(0);
+    meter_unref(deleted);
+    unit_assert_contains(scrape_at(TALLY_KEEP_GONE_MS - 1), "deleted");
+    unit_assert_contains(scrape_at(TALLY_KEEP_GONE_MS), NAMES_1_14);
+    assert_null(strstr(text, "deleted"));
+}
+
 static void test_trigger_with_a_new_filter_replaces_the_old(void **state)
 {
     scoped(meter_drop) struct meter *old =
@@ -256,6 +268,7 @@ int main(void)
         TEST(test_requests_under_both_sets_of_names),
         TEST(test_clients_cannot_add_series_without_end),
         TEST(test_sleeping_revision_has_nothing),
+        TEST(test_a_deleted_objects_series_go_sooner),
         TEST(test_trigger_with_a_new_filter_replaces_the_old),
         TEST(test_timeline_is_bounded_and_marks_cold_starts),
         TEST(test_no_count_is_lost_while_threads_write_and_one_reads),
