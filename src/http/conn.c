@@ -12,7 +12,8 @@
 #include "http/tls_session.h"
 
 enum {
-    SESSION_BYTES = 128 * 1024 /* the most that TLS and HTTP/2 allocate for a new connection */
+    SMALL_READ_BYTES = 8 * 1024,
+    SESSION_BYTES = 128 * 1024, /* the most that TLS and HTTP/2 allocate for a new connection */
 };
 
 static void on_poll(uv_poll_t *poll, int status, int events);
@@ -277,13 +278,25 @@ static void decrypt_input(struct conn *conn, struct slice records)
         conn_flush(conn);
 }
 
+/* After a splice come the body's last bytes and the next head. That message is likely to be large
+ * too, and what is read along with its head has to be copied. */
+static size_t next_read_size(struct conn *conn)
+{
+    if (!conn->small_reads)
+        return LOOP_READ_BYTES;
+    conn->small_reads--;
+    return SMALL_READ_BYTES;
+}
+
 static void read_once(struct conn *conn)
 {
     if (census_due(conn->loop))
         return;
-    if (conn->state == CONN_OPEN && conn->ops->splice && conn->ops->splice(conn))
+    if (conn->state == CONN_OPEN && conn->ops->splice && conn->ops->splice(conn)) {
+        conn->small_reads = 2;
         return;
-    ssize_t count = recv(conn->fd, conn->loop->read_buffer, LOOP_READ_BYTES, 0);
+    }
+    ssize_t count = recv(conn->fd, conn->loop->read_buffer, next_read_size(conn), 0);
     if (count < 0) {
         if (errno != EAGAIN && errno != EINTR)
             fail_errno(conn, errno);

@@ -78,6 +78,7 @@ struct conn {
     bool duplex;
     /* The peer has said that it sends no more, so lingering is needed only if it did. */
     bool expects_silence;
+    uint8_t small_reads; /* that are still to come */
     bool counted; /* by sockets_admit */
 
     struct fifo in, out;

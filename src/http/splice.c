@@ -10,20 +10,24 @@
 #include <unistd.h>
 
 enum {
-    /* A pipe has a slot for each page of its size, and a slot takes a piece of a packet, which is
-     * often much larger than a page. */
-    PIPE_BYTES = 256 * 1024,
     MAX_BYTES = 1024 * 1024,
+    /* A user's pipes share 64 MiB (pipe-user-pages-soft), past which every new one is tiny. */
+    MAX_LARGE_PIPES = 16,
+    SMALL_PIPE_BYTES = 128 * 1024,
 };
+
+static _Atomic unsigned pipe_count;
 
 static bool open_pipe(struct http_loop *loop)
 {
     if (loop->has_pipe)
         return true;
-    loop->has_pipe = pipe2(loop->pipe, O_NONBLOCK | O_CLOEXEC) == 0;
-    if (loop->has_pipe)
-        fcntl(loop->pipe[0], F_SETPIPE_SZ, PIPE_BYTES); /* a smaller one works too */
-    return loop->has_pipe;
+    if (pipe2(loop->pipe, O_NONBLOCK | O_CLOEXEC) != 0)
+        return false;
+    int size = pipe_count++ < MAX_LARGE_PIPES ? MAX_BYTES : SMALL_PIPE_BYTES;
+    fcntl(loop->pipe[0], F_SETPIPE_SZ, size); /* a smaller one works too */
+    loop->has_pipe = true;
+    return true;
 }
 
 void splice_close_pipe(struct http_loop *loop)
@@ -33,6 +37,7 @@ void splice_close_pipe(struct http_loop *loop)
     close(loop->pipe[0]);
     close(loop->pipe[1]);
     loop->has_pipe = false;
+    pipe_count--;
 }
 
 /* About how much a write would take. */
