@@ -39,7 +39,10 @@ struct worker {
 
     struct inbox inbox;
     uv_async_t remote_wake;
-    uv_idle_t local_wake; /* spares the system calls when a request hands on to its neighbour */
+    /* When a request hands its slot to another of this loop, that one is sent in the same turn.
+     * The idle handle keeps the loop from sleeping before the check. */
+    uv_check_t local_wake;
+    uv_idle_t stay_awake;
 
     struct http_loop *http;
     struct tls_context *tls;
@@ -67,19 +70,32 @@ static void on_remote_wake(uv_async_t *handle)
     proxy_collect(&container_of(handle, struct worker, remote_wake)->proxy);
 }
 
-static void on_local_wake(uv_idle_t *handle)
+static void collect(struct worker *worker)
 {
-    uv_idle_stop(handle);
-    proxy_collect(&container_of(handle, struct worker, local_wake)->proxy);
+    uv_check_stop(&worker->local_wake);
+    uv_idle_stop(&worker->stay_awake);
+    proxy_collect(&worker->proxy);
+}
+
+static void on_local_wake(uv_check_t *handle)
+{
+    collect(container_of(handle, struct worker, local_wake));
+}
+
+static void on_awake(uv_idle_t *handle)
+{
+    collect(container_of(handle, struct worker, stay_awake));
 }
 
 static void wake(struct inbox *inbox)
 {
     struct worker *worker = container_of(inbox, struct worker, inbox);
-    if (worker == current)
-        uv_idle_start(&worker->local_wake, on_local_wake);
-    else
+    if (worker != current) {
         uv_async_send(&worker->remote_wake);
+        return;
+    }
+    uv_check_start(&worker->local_wake, on_local_wake);
+    uv_idle_start(&worker->stay_awake, on_awake);
 }
 
 /* As if it had been relayed here, so that it goes on unchanged. */
@@ -211,7 +227,8 @@ struct worker *worker_new(unsigned number, const struct gateway_options *options
     worker->mailbox = mailbox_new(&worker->loop);
     inbox_init(&worker->inbox, number, wake);
     uv_async_init(&worker->loop, &worker->remote_wake, on_remote_wake);
-    uv_idle_init(&worker->loop, &worker->local_wake);
+    uv_check_init(&worker->loop, &worker->local_wake);
+    uv_idle_init(&worker->loop, &worker->stay_awake);
     worker->http = http_loop_new(&worker->loop);
     ration(worker, number, queues->loops);
     worker->front.routes = routes;
@@ -488,6 +505,7 @@ static void close_handles(void *arg)
     http_loop_free(worker->http);
     uv_close((uv_handle_t *)&worker->remote_wake, NULL);
     uv_close((uv_handle_t *)&worker->local_wake, NULL);
+    uv_close((uv_handle_t *)&worker->stay_awake, NULL);
     mailbox_close(worker->mailbox);
 }
 
