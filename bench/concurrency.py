@@ -10,7 +10,7 @@ from proxies import LOAD_CORE, PROXY_CORE, knap_with_app, serve_app
 from result import Result
 from warm import CONNECTIONS
 
-SECONDS = 25
+SECONDS = 20
 LIMITS = {"none": 0, "roomy": 100, "tight": 10}
 
 

@@ -8,7 +8,7 @@ from load import Samples, check, rounds, started, wrk
 from proxies import Proxy, running_proxies
 from result import Result
 
-SECONDS = 24
+SECONDS = 21
 TURN_S = 0.25  # wrk goes on to the next tenth of a second
 PERCENTILES = {"Median": 50, "p99": 99}
 SCRIPT = """done = function(summary, latency)

@@ -11,6 +11,7 @@ from run import MEASURES
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 KUBE_MEASURES = "kube-cold", "kube-takeover", "kube-memory"
+CHART = "![Each measure against its target](performance.svg)"
 HEADER = "| Measure | knap | Beside it | Ratio | Target |\n|---|---|---|---|---|\n"
 
 # Each colour has a contrast of 3:1 or more on white and on near black.
@@ -76,6 +77,8 @@ def main() -> None:
                            (DOCS / "performance.md").read_text())
     if tables != 1:
         sys.exit(f"docs/performance.md must have one table that starts with:\n{HEADER}")
+    if CHART not in page:
+        page = page.replace(HEADER, f"{CHART}\n\n{HEADER}")
     (DOCS / "performance.md").write_text(page)
     (DOCS / "performance.svg").write_text(chart(results))
     print(table, end="")

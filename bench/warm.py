@@ -6,7 +6,7 @@ from load import Command, h2load, take_turns, wrk
 from proxies import Proxy, running_proxies
 from result import Result
 
-SECONDS = 15
+SECONDS = 12
 CONNECTIONS = 64
 MULTIPLEXED = "-c8", "-m8"
 LARGE_CONNECTIONS = 16
