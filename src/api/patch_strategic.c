@@ -74,7 +74,8 @@ static json_t *merge_object(const struct field *fields, const json_t *target, co
 static bool merge_item(const struct field *field, json_t *list, const json_t *change,
                        struct err *err)
 {
-    if (!identity(change, field->merge_key))
+    const json_t *id = identity(change, field->merge_key);
+    if (field->merge_key && !json_is_string(id) && !json_is_number(id))
         return err_set(err, ERR_MALFORMED, "each item of %s needs its merge key, %s", field->name,
                        field->merge_key);
     size_t at = find(list, change, field->merge_key);
