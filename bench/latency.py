@@ -1,10 +1,11 @@
 """Latency as wrk sees it, beside nginx and HAProxy as proxies.py sets them up."""
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
-from load import Samples, check, rounds, started, wrk
+from load import Samples, check, on_load_cores, rounds, started, wrk
 from proxies import Proxy, running_proxies
 from result import Result
 
@@ -15,6 +16,16 @@ SCRIPT = """done = function(summary, latency)
   for _, rank in ipairs({%s}) do print("percentile", latency:percentile(rank)) end
 end
 """ % ", ".join(map(str, PERCENTILES.values()))
+
+
+def fill_pool(proxy: Proxy, connections: int) -> None:
+    """Else the proxies would begin a turn with unequal numbers of connections to the pod."""
+    count = 8 * connections
+    output = subprocess.check_output(
+        on_load_cores(proxy, "h2load", "--h1", f"-n{count}", f"-c{connections}", "-H",
+                      f":authority: {proxy.host}", f"http://127.0.0.1:{proxy.port}/"),
+        text=True, timeout=30)
+    assert f" {count} 2xx" in output, output
 
 
 def percentiles_us(proxy: Proxy, connections: int, script: Path) -> list[int]:
@@ -36,6 +47,7 @@ def compare(folder: Path, connections: int) -> list[Result]:
     with running_proxies(folder) as proxies:
         rows: list[Samples] = [{name: [] for name in proxies} for _ in PERCENTILES]
         for name in rounds(list(proxies), SECONDS):
+            fill_pool(proxies[name], connections)
             values = percentiles_us(proxies[name], connections, script)
             for samples, value in zip(rows, values, strict=True):
                 samples[name].append(value)
