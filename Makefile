@@ -1,9 +1,11 @@
 # Every target installs the packages that it lacks. Those that start containers need root, and ask
 # for it through sudo.
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=PATH,CI)
+PREFIX ?= /usr/local
 PYTHON := /usr/bin/python3 -B
 
-.PHONY: all sanitized run test test-long test-vm test-cluster lint format bench fuzz image clean
+.PHONY: all sanitized run test test-long test-vm test-cluster lint format bench fuzz image \
+	install package clean
 
 all: build/build.ninja
 	@ninja -C build knap
@@ -40,8 +42,9 @@ test-long: all
 	KNAP_LONG=1 build/tests/unit/simulation_faults_test
 	$(ROOT) env KNAP_LONG=1 $(PYTHON) -m pytest -m long tests/e2e
 
-test-vm: all
+test-vm: package
 	@scripts/install run test vm
+	@$(MAKE) --no-print-directory build/hello.tar
 	$(ROOT) tests/vm/run
 
 test-cluster: all
@@ -69,6 +72,13 @@ fuzz:
 image: all
 	@scripts/install run
 	packaging/build-image build/knap build/knap-image.tar
+
+install: all
+	packaging/install-files build/knap '$(PREFIX)' '$(DESTDIR)'
+
+package: all
+	@scripts/install package
+	@packaging/build-deb build/knap build/knap.deb
 
 clean:
 	$(ROOT) rm -rf build

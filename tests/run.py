@@ -13,7 +13,8 @@ UNIT_TIMEOUT_S = 120
 # The tests mostly wait, for windows and timeouts, so there are more workers than cores.
 WORKERS = min(2 * len(os.sched_getaffinity(0)) + 1, 12)
 # These are slow and walk paths that other tests walk too, so only the first build runs them.
-ONCE = ["test_a_thousand_services", "test_parity.py", "test_clients.py", "test_guides.py"]
+ONCE = ["test_a_thousand_services", "test_parity.py", "test_clients.py", "test_guides.py",
+        "test_prefix_and_destdir"]
 
 
 def run_unit_program(program):
