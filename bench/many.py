@@ -1,6 +1,7 @@
 """Many services: making them, what they cost asleep, what they add to the cost of one, and a start
 with all of them."""
 import contextlib
+import ctypes
 import http.client
 import json
 import random
@@ -81,18 +82,20 @@ def create(ns: Namespace, numbers: range) -> float:
 
 
 def cpu_s(ns: Namespace) -> float:
-    """Of the threads that knap's processes have now."""
-    return sum(int((task / "schedstat").read_text().split()[0])
-               for pid in own_processes(ns.knap.pid())
-               for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
+    """Of the server and the keeper, with the threads that have ended."""
+    total, clock = 0.0, ctypes.c_int()
+    for pid in ns.knap.pid(), ns.knap.keeper():
+        assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+        total += time.clock_gettime(clock.value)
+    return total
 
 
 def await_quiet(ns: Namespace) -> None:
     def is_quiet() -> bool:
         before = cpu_s(ns)
         time.sleep(QUIET_S)
-        return cpu_s(ns) - before < 0.05 * QUIET_S
-    until(is_quiet, "knap to come to rest")
+        return cpu_s(ns) - before < 0.01 * QUIET_S
+    until(is_quiet, "knap to come to rest", 300)
 
 
 def resting_mb(ns: Namespace) -> float:
@@ -154,9 +157,9 @@ def beside_few(many: Namespace, folder: Path) -> list[Result]:
 
 
 def time_start(ns: Namespace, name: str) -> tuple[float, float]:
-    """Milliseconds to that Service's first answer, and to the API's, which is asked after it."""
+    """Milliseconds from the start of a stopped knap to that Service's first answer, and to the
+    API's, which is asked after it."""
     knap = ns.knap
-    knap.stop()
     start = time.perf_counter()
     knap.spawn()
     while True:
@@ -199,7 +202,7 @@ def measure(folder: Path) -> list[Result]:
 
         cruns, starts = [], []
         for number in MANY - 1, *random.sample(range(MANY), STARTS - 1):
-            await_quiet(ns)
+            ns.knap.stop()
             cruns.append(crun_ms())
             starts.append(time_start(ns, name_of(number)))
         restarted_mb = resting_mb(ns)
