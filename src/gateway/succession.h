@@ -15,7 +15,8 @@ struct tls_context;
 
 /* The guest starts no more work. */
 void gateway_drain_guest(struct gateway *gateway);
-/* The requests that the guest would take are relayed. `tls` must outlive the gateway. */
+/* The requests that the guest would take are relayed, and no more peers are accepted. `tls` must
+ * outlive the gateway. */
 void gateway_name_successor(struct gateway *gateway, const union address *address,
                             struct tls_context *tls);
 /* Whether the guest has finished what it had begun before the last of these two. Ask repeatedly. */

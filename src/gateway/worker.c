@@ -404,11 +404,21 @@ void worker_drain_guest(struct worker *worker)
     worker_post(worker, drain_guest, worker);
 }
 
+static void on_empty(void *arg)
+{
+    struct listener *listener = arg;
+    listener->empty = true;
+}
+
+/* The successor inherits the listener for peers. Accepting there would bring each request back. */
 static void start_diverting(void *arg)
 {
     struct worker *worker = arg;
     worker->proxy.relay.tls = worker->successor_tls;
     worker->diverts = true;
+    for (size_t i = 0; i < worker->listener_count; i++)
+        if (worker->listeners[i].drained_in == WORKER_DRAIN_PEERS)
+            http_server_shed(worker->listeners[i].server, on_empty, &worker->listeners[i]);
 }
 
 void worker_name_successor(struct worker *worker, struct tls_context *tls)
@@ -429,12 +439,6 @@ bool worker_guest_is_idle(struct worker *worker)
         return worker->guest_idle;
     worker_post(worker, check_guest, worker);
     return worker->guest_answered;
-}
-
-static void on_empty(void *arg)
-{
-    struct listener *listener = arg;
-    listener->empty = true;
 }
 
 static void suspend(void *arg)

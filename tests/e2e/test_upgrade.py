@@ -8,13 +8,14 @@ import signal
 import socket
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from harness import streams
 from harness.api import read_response
 from harness.client import BINARY
-from harness.flows import Subscribers
+from harness.flows import Subscribers, event_headers, ready
 from harness.footprint import ALWAYS, alive, children, identities
 from harness.host import until
 from harness.load import Load
@@ -162,6 +163,43 @@ def test_a_cold_start_goes_on_and_a_stop_waits_for_an_old_stream(own_knap):
         knap.process.send_signal(signal.SIGTERM)
         assert notice(knap) == "STOPPING=1"
     knap.process.wait(25)
+
+
+@pytest.mark.long
+def test_a_server_does_not_relay_events_to_itself(own_knap):
+    """From its second upgrade on, it has the very listener to which it relays them."""
+    knap, ns = start(own_knap)
+    broker = urlsplit(ready(ns, "Broker", "default")["status"]["address"]["url"])
+
+    def ports():
+        rows = knap.run("ss", "-Htlnp").stdout.splitlines()
+        return {row.split()[3].rpartition(":")[2] for row in rows if f"pid={knap.pid()}," in row}
+
+    at_first = ports()
+    knap.upgrade()
+    [relay] = ports() - at_first
+
+    def relayed():
+        return knap.run("ss", "-Htn", "state", "established", "dport", "=",
+                        f":{relay}").stdout.count("\n")
+
+    with contextlib.ExitStack() as stack:
+        def post(body, **headers):
+            connection = stack.enter_context(contextlib.closing(knap.connect(internal=True)))
+            connection.request("POST", broker.path, body,
+                               {"Host": broker.netloc, **event_headers(), **headers})
+            return connection
+
+        slow = post(None, **{"Content-Length": "4", "Expect": "100-continue"})
+        assert slow.sock.recv(100, socket.MSG_PEEK).startswith(b"HTTP/1.1 100")
+        knap.process.send_signal(signal.SIGHUP)
+        events = []
+        until(lambda: events.append(post("body")) or relayed(), "an event to be relayed")
+        for _ in range(200):  # turns of the loops, in which a chain of relays would grow
+            assert knap.request("nobody.test").status == 404
+        assert relayed() <= 2 * len(events)
+        slow.send(b"body")
+        assert {read_response(event).status for event in [slow, *events]} == {202}
 
 
 @pytest.mark.long
