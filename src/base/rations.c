@@ -13,6 +13,15 @@ size_t ration_descriptors(void)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? MIN(limit.rlim_cur, INT32_MAX) : 1024;
 }
 
+void ration_raise_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 bool ration_descriptors_exhausted(void)
 {
     scoped(fd_drop) int fd = eventfd(0, EFD_CLOEXEC);

@@ -5,6 +5,8 @@
 
 /* The soft RLIMIT_NOFILE. */
 size_t ration_descriptors(void);
+/* To the hard limit. Each proxied request holds two, and the usual soft limit is 1,024. */
+void ration_raise_descriptors(void);
 
 /* Whether no descriptor can be opened just now. Costs two system calls. */
 bool ration_descriptors_exhausted(void);

@@ -6,12 +6,12 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/rations.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/exit.h"
@@ -172,16 +172,6 @@ static void flags_fini(struct serve_flags *flags)
     free(flags->cdi_dirs.items);
 }
 
-/* Each proxied request holds two descriptors, and the usual soft limit is 1,024. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static const char *unless_default(const char *text, const char *fallback)
 {
     return text == fallback ? NULL : text;
@@ -228,7 +218,7 @@ static bool serve_kubernetes(const struct serve_flags *f, struct err *err)
             ok = listen_on(listener, rows[i].flag, rows[i].given ?: usual, err);
     }
     serve_hold_signals();
-    raise_descriptor_limit();
+    ration_raise_descriptors();
     ok = ok && dir_make(AT_FDCWD, f->data_dir, 0700, err) && serve_replica(&options, err);
     for (size_t i = 0; i < countof(rows); i++)
         fd_drop(&rows[i].listener->fd);
@@ -330,7 +320,7 @@ bool command_serve(int argc, char **argv, struct err *err)
         .workers = (unsigned)flags.workers,
         .bequest = upgraded ? &bequest : NULL,
     };
-    raise_descriptor_limit();
+    ration_raise_descriptors();
     if (upgraded || keeper_confine(keeper, err))
         return serve_standalone(&options, (char **)strings_list(&words), err);
     keeper_give_up(keeper);

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/delay.h"
 #include "base/log.h"
+#include "base/rations.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "gateway/sidecar.h"
@@ -231,6 +232,7 @@ static bool run(const struct settings *settings, struct err *err)
     if (status < 0)
         return err_set(err, ERR_SYSTEM, "cannot make an event loop: %s", uv_strerror(status));
     signal(SIGPIPE, SIG_IGN);
+    ration_raise_descriptors();
     for (size_t i = 0; i < countof(stop_signals); i++) {
         uv_signal_init(&process.loop, &process.signals[i]);
         process.signals[i].data = &process;

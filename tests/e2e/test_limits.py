@@ -21,6 +21,7 @@ import pytest
 from conftest import serving
 from harness import tls
 from harness.api import ApiError, read_response
+from harness.client import BINARY
 from harness.host import until
 from harness.namespace import service
 from harness.telemetry import metric
@@ -363,6 +364,17 @@ def test_a_pod_hangs_or_is_killed_mid_response(small, version):
     assert until(lambda: cut_by(signal.SIGKILL)) in told
     until(lambda: ns.request("app").status == 200, "the one slot to be free")
     small.discard(ns)
+
+
+def test_a_sidecar_raises_its_limit_on_open_files():
+    """Its share of connections follows that limit, and containerd gives a soft one of 1,024."""
+    command = ["prlimit", f"--nofile={OPEN_FILES}:{2 * OPEN_FILES}", BINARY, "sidecar"]
+    with subprocess.Popen(command) as sidecar:
+        try:
+            limits = Path(f"/proc/{sidecar.pid}/limits")
+            until(lambda: re.search(rf"open files +{2 * OPEN_FILES} ", limits.read_text()))
+        finally:
+            sidecar.kill()
 
 
 @contextlib.contextmanager
