@@ -70,6 +70,19 @@ def test_main_job(own_knap, tmp_path):
     assert rootless.processes() == {}
 
 
+def test_backup_and_restore_find_the_users_data_folder(own_knap):
+    knap = start(own_knap)
+    (knap.folder / "share").mkdir()
+    (knap.folder / "share/knap").symlink_to(knap.data_dir)
+    as_user = ["env", f"XDG_DATA_HOME={knap.folder}/share", *knap.as_user]
+    knap.namespace("default").deploy("app")
+    knap.run(*as_user, "backup", knap.folder / "backup")
+    knap.stop()
+    (knap.data_dir / "server").rename(knap.folder / "server.old")
+    knap.run(*as_user, "restore", knap.folder / "backup")
+    assert knap.start().namespace("default").request("app").text == "Hello World!\n"
+
+
 def test_subordinate_ids_pasta_and_limits(cgroup, outside_port, own_knap):
     knap = start(own_knap, subordinate_ids=True, hidden=["slirp4netns"], cgroup=cgroup)
     ns = knap.namespace()

@@ -13,6 +13,7 @@
 #include "cli/data/snapshot.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
+#include "cli/kubeconfig.h"
 #include "cli/output.h"
 #include "image/catalog.h"
 #include "image/digest.h"
@@ -150,7 +151,7 @@ static void mention_volumes(const struct backup *backup)
 bool command_backup(int argc, char **argv, struct err *err)
 {
     scoped(backup_fini) struct backup backup = {.data = -1};
-    const char *data_dir = DATA_DIR_DEFAULT, *output = NULL;
+    const char *data_dir = kubeconfig_default_data_dir(), *output = NULL;
     const struct flag flags[] = {
         {"data-dir", 0, "DIR", "The data folder of knap serve", .text = &data_dir},
         {"all-images", 0, NULL, "Include the images that came from a registry",

@@ -3,8 +3,6 @@
 
 #include "base/err.h"
 
-#define DATA_DIR_DEFAULT "/var/lib/knap"
-
 /* Within a data folder, and within a backup. */
 #define DATA_SERVER "server"
 #define DATA_STATE DATA_SERVER "/state"

@@ -9,6 +9,7 @@
 #include "cli/data/formats.h"
 #include "cli/exit.h"
 #include "cli/flags.h"
+#include "cli/kubeconfig.h"
 #include "cli/output.h"
 #include "store/database.h"
 
@@ -72,7 +73,7 @@ static bool restore(const char *backup, const json_t *manifest, const char *data
 
 bool command_restore(int argc, char **argv, struct err *err)
 {
-    const char *data_dir = DATA_DIR_DEFAULT, *output = NULL;
+    const char *data_dir = kubeconfig_default_data_dir(), *output = NULL;
     const struct flag flags[] = {
         {"data-dir", 0, "DIR", "The data folder to fill", .text = &data_dir},
         {"output", 'o', "FORMAT", OUTPUT_HELP_DATA, .text = &output},

@@ -36,8 +36,8 @@ def unprivileged(knap, subordinate_ids=False, hidden=(), cgroup=None):
     if cgroup:
         script.append(f"echo $$ > {cgroup}/cgroup.procs")
     script.append(f'exec setpriv --reuid={USER} --regid={USER} --clear-groups "$@"')
-    knap.command = lambda: ["unshare", "--mount", "sh", "-ec", "\n".join(script), "sh",
-                            folder / "knap", *arguments]
+    knap.as_user = ["unshare", "--mount", "sh", "-ec", "\n".join(script), "sh", folder / "knap"]
+    knap.command = lambda: [*knap.as_user, *arguments]
     return knap
 
 
