@@ -74,7 +74,10 @@ static void on_ready(uv_poll_t *poll, int status, int ready)
             wire_fini(&conduit->incoming);
         }
     }
-    if (progress == WIRE_BROKEN) {
+    /* A peer that closes with messages unread causes an error, which overtakes what it has sent. */
+    if (status < 0)
+        conduit_collect(conduit);
+    if (progress == WIRE_BROKEN && !conduit->ended) {
         conduit->ended = true;
         uv_poll_stop(poll);
         conduit->events->broken(conduit->arg);

@@ -21,7 +21,7 @@ struct conduit *conduit_open(uv_loop_t *loop, int socket, const struct conduit_e
 /* Takes the contents of `message`. Never calls back inline. */
 void conduit_send(struct conduit *conduit, struct wire *message);
 
-/* Delivers, inline, every message that has arrived. The callback must not close the conduit. */
+/* Delivers, inline, every message that has arrived, unless the callback closes the conduit. */
 void conduit_collect(struct conduit *conduit);
 
 /* Blocks, for a few seconds at most, until all is sent. What arrives meanwhile is dropped. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "node/keeper/conduit.h"
 #include "node/keeper/protocol.h"
 #include "unit.h"
 
@@ -81,11 +82,51 @@ static void test_a_large_message_arrives_in_pieces(void **state)
     close(pair[1]);
 }
 
+struct hearer {
+    struct conduit *conduit;
+    int messages;
+};
+
+static void on_message(void *arg, struct wire *message)
+{
+    struct hearer *hearer = arg;
+    hearer->messages++;
+}
+
+static void on_broken(void *arg)
+{
+    struct hearer *hearer = arg;
+    conduit_close(hearer->conduit);
+}
+
+/* As a server does at an upgrade: it leaves its last notes, and reads no more answers. */
+static void test_the_last_words_of_a_peer_that_leaves_answers_unread(void **state)
+{
+    static const struct conduit_events events = {on_message, on_broken, true};
+    int pair[2];
+    uv_loop_t loop;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+    assert_int_equal(uv_loop_init(&loop), 0);
+    struct hearer hearer = {0};
+    hearer.conduit = conduit_open(&loop, pair[0], &events, &hearer);
+    conduit_send(hearer.conduit, &(struct wire){0});
+    for (int i = 0; i < 3; i++) {
+        scoped(wire_fini) struct wire note = {0};
+        encode(&note, (struct keeper_request){.verb = KEEPER_NOTE});
+        assert_int_equal(wire_send(&note, pair[1]), WIRE_DONE);
+    }
+    close(pair[1]);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    assert_int_equal(hearer.messages, 3);
+    assert_int_equal(uv_loop_close(&loop), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_damaged_requests),
         cmocka_unit_test(test_a_large_message_arrives_in_pieces),
+        cmocka_unit_test(test_the_last_words_of_a_peer_that_leaves_answers_unread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
