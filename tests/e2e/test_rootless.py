@@ -68,6 +68,8 @@ def test_main_job(own_knap, tmp_path):
     assert os.stat(f"/proc/{knap.keeper()}").st_uid == rootless.USER
     knap.stop()
     assert rootless.processes() == {}
+    # Others may have the user's group, and the pods' logs are below this folder.
+    assert (knap.data_dir / "keeper").stat().st_mode & 0o077 == 0
 
 
 def test_backup_and_restore_find_the_users_data_folder(own_knap):

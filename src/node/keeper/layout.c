@@ -206,7 +206,9 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
                        "another folder with --data-dir",
                        layout->keeper_dir, layout->rootless ? "you" : "root");
     layout->instance = instance_of(&st);
-    if (!lock(layout, keeper, err) || !set_access(keeper, geteuid(), layout->server_gid, 0710, err))
+    /* Without root the server is the owner, and its group may be that of other users too. */
+    mode_t mode = layout->rootless ? 0700 : 0710;
+    if (!lock(layout, keeper, err) || !set_access(keeper, geteuid(), layout->server_gid, mode, err))
         return false;
     unlink(layout->kubeconfig); /* its presence says that knap is ready */
     space_balance_reserve(keeper);
