@@ -10,6 +10,7 @@
 #include "cluster/event.h"
 #include "cluster/peek.h"
 #include "cluster/queue.h"
+#include "cluster/remote.h"
 #include "cluster/tracker.h"
 #include "cluster/visit.h"
 
@@ -256,7 +257,9 @@ struct controller *controller_new(struct cluster *cluster, const struct controll
     struct controller *controller = xmalloc(sizeof *controller);
     *controller = (struct controller){.cluster = cluster, .type = type, .context = context};
     list_push_back(&cluster->controllers, &controller->link);
-    controller->queue = queue_new(cluster, type->height, work, controller);
+    /* Against a slow API server the low controllers always have work, and owners would starve. */
+    unsigned height = cluster_is_remote(cluster) ? 0 : type->height;
+    controller->queue = queue_new(cluster, height, work, controller);
     subscribe(controller, type->kind);
     for (size_t i = 0; i < type->owns.count; i++)
         subscribe(controller, type->owns.kinds[i]);
