@@ -31,6 +31,8 @@ enum {
     WORKERS_MAX = 256,
     /* A large node should not make a replica large. More replicas add capacity. */
     REPLICA_WORKERS = 4,
+    /* A loop may hold a quarter of its part of the memory, and cannot borrow from another. */
+    BYTES_PER_WORKER = 128 << 20,
 };
 
 /* Told apart from a flag of the same value by their addresses. */
@@ -51,6 +53,14 @@ static int64_t usable_cores(void)
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? MIN(CPU_COUNT(&cores), WORKERS_MAX)
                                                            : 1;
+}
+
+static int64_t default_workers(bool kubernetes)
+{
+    int64_t cores = usable_cores(),
+            affordable = (int64_t)(ration_memory_bytes() / BYTES_PER_WORKER);
+    int64_t count = affordable ? MIN(cores, affordable) : 1;
+    return kubernetes ? MIN(count, REPLICA_WORKERS) : count;
 }
 
 static bool check_mode(const struct serve_flags *f, struct err *err)
@@ -100,7 +110,8 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
          .text = &f->metrics},
         {"cdi-dir", 0, "DIR", "A folder of CDI specs, after /etc/cdi and /var/run/cdi",
          .list = &f->cdi_dirs},
-        {"workers", 0, "N", "Threads for requests (default: one a core; in a replica, 4 at most)",
+        {"workers", 0, "N",
+         "Threads for requests (default: by cores and memory; 4 at most in a replica)",
          .number = &f->workers},
         {"pod-cidr", 0, "CIDR", "The pods' IPv4 subnet (default: a free one)",
          .text = &f->pod_cidr},
@@ -132,7 +143,7 @@ static bool parse_flags(int argc, char **argv, struct serve_flags *f, struct err
     if (!check_mode(f, err))
         return false;
     if (f->workers == INT64_MIN)
-        f->workers = f->kubernetes ? MIN(usable_cores(), REPLICA_WORKERS) : usable_cores();
+        f->workers = default_workers(f->kubernetes);
     if (f->workers < 1 || f->workers > WORKERS_MAX)
         return exit_usage(err, "--workers must be from 1 to %d", WORKERS_MAX);
     if (!log_set_format(f->log_format))

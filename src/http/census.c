@@ -197,5 +197,6 @@ void http_loop_set_memory(struct http_loop *loop, size_t bytes)
 void census_init(struct http_loop *loop)
 {
     task_init(&loop->memory.census, take_census);
+    list_init(&loop->memory.deferred);
     http_loop_set_memory(loop, DEFAULT_BYTES);
 }

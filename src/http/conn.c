@@ -14,6 +14,7 @@
 enum {
     SMALL_READ_BYTES = 8 * 1024,
     SESSION_BYTES = 128 * 1024, /* the most that TLS and HTTP/2 allocate for a new connection */
+    STALL_GRACE_MS = 1000,
 };
 
 static void on_poll(uv_poll_t *poll, int status, int events);
@@ -58,6 +59,7 @@ void conn_close(struct conn *conn)
     timeout_stop(&conn->stall);
     list_remove(&conn->loop_link);
     list_remove(&conn->owner_link);
+    list_remove(&conn->deferred_link);
     sockets_release(conn);
     if (conn->fd < 0) {
         task_init(&conn->task, on_release_due);
@@ -228,6 +230,14 @@ static void become_open(struct conn *conn)
     conn_flush(conn);
 }
 
+static uint64_t acknowledged(const struct conn *conn)
+{
+    int unacknowledged = 0;
+    if (ioctl(conn->fd, SIOCOUTQ, &unacknowledged) != 0)
+        unacknowledged = 0;
+    return conn->sent - MIN(conn->sent, (uint64_t)unacknowledged);
+}
+
 static void on_eof(struct conn *conn)
 {
     /* A failed write took the socket's error, so that a reset now reads as an end. */
@@ -235,10 +245,7 @@ static void on_eof(struct conn *conn)
         fail_errno(conn, conn->write_errno);
         return;
     }
-    int unacknowledged = 0;
-    if (conn->client && ioctl(conn->fd, SIOCOUTQ, &unacknowledged) != 0)
-        unacknowledged = 0;
-    conn->sent_before_eof = conn->sent - MIN(conn->sent, (uint64_t)unacknowledged);
+    conn->sent_before_eof = conn->client ? acknowledged(conn) : conn->sent;
     conn->got_eof = true;
 
     if (conn->state == CONN_OPEN && conn->reoffer)
@@ -290,8 +297,11 @@ static size_t next_read_size(struct conn *conn)
 
 static void read_once(struct conn *conn)
 {
-    if (census_due(conn->loop))
+    if (census_due(conn->loop)) {
+        if (list_empty(&conn->deferred_link))
+            list_push_back(&conn->loop->memory.deferred, &conn->deferred_link);
         return;
+    }
     if (conn->state == CONN_OPEN && conn->ops->splice && conn->ops->splice(conn)) {
         conn->small_reads = 2;
         return;
@@ -312,6 +322,19 @@ static void read_once(struct conn *conn)
         decrypt_input(conn, data);
     else
         offer(conn, data);
+}
+
+/* The kernel reports sockets that stay readable in the same order each turn, so without this the
+ * first could spend every credit and the last never be read. */
+void conn_read_deferred(struct http_loop *loop)
+{
+    struct conn *conn;
+    while (!census_due(loop) &&
+           (conn = list_first(&loop->memory.deferred, struct conn, deferred_link))) {
+        list_remove(&conn->deferred_link);
+        if (!conn->paused && !conn->got_eof)
+            read_once(conn);
+    }
 }
 
 static void on_connected(struct conn *conn)
@@ -390,6 +413,7 @@ static struct conn *conn_new(struct http_loop *loop, const union address *peer)
     timeout_init(&conn->timeout, on_timeout);
     timeout_init(&conn->stall, on_stall);
     list_init(&conn->owner_link);
+    list_init(&conn->deferred_link);
     list_push_back(&loop->conns, &conn->loop_link);
     conn_flush(conn);
     return conn;
@@ -477,11 +501,23 @@ bool conn_has_input(const struct conn *conn)
     return fifo_len(&conn->in) || recv(conn->fd, &byte, 1, MSG_PEEK) > 0;
 }
 
+bool conn_stalled(const struct conn *conn, const struct timeout *stall)
+{
+    return timeout_running(stall) &&
+           stall->due_ms - conn->stall_queue->length_ms + STALL_GRACE_MS <=
+               (int64_t)uv_now(conn->loop->uv);
+}
+
 /* A peer's FIN acknowledges all that its kernel had received. If that is none of a request, the
  * peer closed before the request arrived. A reset proves nothing of the kind. */
 bool conn_unseen_since(const struct conn *conn, uint64_t mark)
 {
     return !conn->was_open || (conn->got_eof ? conn->sent_before_eof : conn->sent) <= mark;
+}
+
+bool conn_acknowledged_since(const struct conn *conn, uint64_t mark)
+{
+    return conn->sent > mark && acknowledged(conn) > mark;
 }
 
 void conn_shutdown(struct conn *conn)

@@ -44,6 +44,8 @@ struct conn_ops {
     void (*failed)(struct conn *conn, enum http_error error, const char *message);
     /* Servers only: adds all that the connection holds. */
     void (*survey)(struct conn *conn, struct census *census);
+    /* Servers only: whether every response has ended, and the client leaves one unread. */
+    bool (*deserted)(const struct conn *conn);
     void (*free)(struct conn *conn);
 };
 
@@ -79,7 +81,7 @@ struct conn {
     /* The peer has said that it sends no more, so lingering is needed only if it did. */
     bool expects_silence;
     uint8_t small_reads; /* that are still to come */
-    bool counted; /* by sockets_admit */
+    bool counted;        /* by sockets_admit */
 
     struct fifo in, out;
     uint64_t sent, sent_before_eof;
@@ -92,7 +94,7 @@ struct conn {
 
     void *owner;
     void (*closed)(struct conn *conn); /* tells the owner */
-    struct list owner_link, loop_link;
+    struct list owner_link, loop_link, deferred_link;
     union address peer;
     uv_poll_t poll;
 };
@@ -124,9 +126,16 @@ size_t conn_backlog(const struct conn *conn);
 void conn_pause(struct conn *conn, bool paused);
 void conn_reoffer(struct conn *conn);
 bool conn_has_input(const struct conn *conn);
+/* Reads for the connections that a census made wait, in order, until another is due. */
+void conn_read_deferred(struct http_loop *loop);
+
+/* Whether `stall`, which runs in the connection's `stall_queue`, has run for a second. */
+bool conn_stalled(const struct conn *conn, const struct timeout *stall);
 
 /* Whether it is certain that the peer acted on nothing written since `sent` was `mark`. */
 bool conn_unseen_since(const struct conn *conn, uint64_t mark);
+/* Whether the peer's kernel has acknowledged some of that. Costs a system call. */
+bool conn_acknowledged_since(const struct conn *conn, uint64_t mark);
 
 /* Half-closes once `out` is written. */
 void conn_shutdown(struct conn *conn);

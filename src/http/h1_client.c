@@ -31,6 +31,17 @@ static void send_data(struct http_stream *stream, struct slice data)
         h1_send(stream, data);
 }
 
+/* Spliced bytes cannot be sent again. So they wait for proof that the server had not closed a kept
+ * connection before the request came. */
+static size_t splice_data(struct http_stream *stream, struct conn *from, uint64_t most)
+{
+    struct h1 *h1 = stream->conn->protocol;
+    if (h1->used && !h1->acknowledged && !conn_acknowledged_since(stream->conn, stream->mark))
+        return 0;
+    h1->acknowledged = true;
+    return h1_splice_output(stream, from, most);
+}
+
 static void send_end(struct http_stream *stream, struct http_fields trailers)
 {
     struct conn *conn = stream->conn;
@@ -197,7 +208,7 @@ void h1_client_request(struct conn *conn, struct http_stream *stream, const stru
 {
     static const struct stream_ops ops = {
         .send = send_data,
-        .splice = h1_splice_output,
+        .splice = splice_data,
         .end = send_end,
         .backlog = h1_backlog,
         .consumed = h1_consumed,
@@ -206,7 +217,7 @@ void h1_client_request(struct conn *conn, struct http_stream *stream, const stru
     struct h1 *h1 = conn->protocol;
     unpark(conn);
     h1->stream = stream;
-    h1->answered = false;
+    h1->answered = h1->acknowledged = false;
     stream->ops = &ops;
     stream->conn = conn;
     stream->mark = conn->sent;

@@ -307,6 +307,11 @@ static void survey(struct conn *conn, struct census *census)
                     stream ? census_add_stream(census, stream) : census_conn_weight(conn));
 }
 
+static bool deserted(const struct conn *conn)
+{
+    return !((struct h1 *)conn->protocol)->stream && conn_stalled(conn, &conn->stall);
+}
+
 void h1_serve(struct conn *conn)
 {
     static const struct conn_ops ops = {
@@ -318,6 +323,7 @@ void h1_serve(struct conn *conn)
         .timed_out = on_timed_out,
         .failed = on_failed,
         .survey = survey,
+        .deserted = deserted,
         .free = h1_free,
     };
     h1_start(conn, &ops);

@@ -250,6 +250,20 @@ static void survey(struct conn *conn, struct census *census)
     census_add_conn(census, conn, bytes);
 }
 
+/* A client can also leave a response unread by giving it no window. */
+static bool deserted(const struct conn *conn)
+{
+    struct h2 *h2 = conn->protocol;
+    bool stalled = conn_stalled(conn, &conn->stall);
+    list_foreach(stream, &h2->streams, struct http_stream, link) {
+        if (!stream->closed)
+            return false;
+        if (nghttp2_session_get_stream_local_close(h2->session, stream->id) == 0)
+            stalled |= conn_stalled(conn, &stream->out_stall);
+    }
+    return stalled;
+}
+
 static void on_free(struct conn *conn)
 {
     struct h2 *h2 = conn->protocol;
@@ -305,6 +319,7 @@ void h2_start(struct conn *conn, const struct h2_role *role)
         .timed_out = on_timed_out,
         .failed = on_failed,
         .survey = survey,
+        .deserted = deserted,
         .free = on_free,
     };
     struct h2 *h2 = xcalloc(1, sizeof *h2);

@@ -28,7 +28,7 @@ static void run_tasks(struct http_loop *loop)
 {
     for (int i = 0; i < MAX_ROUNDS && !list_empty(&loop->tasks); i++)
         run_round(loop);
-    if (list_empty(&loop->tasks)) {
+    if (list_empty(&loop->tasks) && list_empty(&loop->memory.deferred)) {
         uv_check_stop(&loop->check);
         uv_idle_stop(&loop->idle);
     }
@@ -41,6 +41,7 @@ static void on_check(uv_check_t *check)
 
 static void on_idle(uv_idle_t *idle)
 {
+    conn_read_deferred(idle->data);
     run_tasks(idle->data);
 }
 

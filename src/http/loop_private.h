@@ -36,6 +36,7 @@ struct http_loop {
         size_t budget;
         int64_t credit, quiet_until_ms;
         struct task census;
+        struct list deferred; /* connections whose read had to wait for it */
     } memory;
 
     void *free_blocks[LOOP_BLOCK_ORDERS];

@@ -13,6 +13,7 @@ enum {
     EVICTIONS_PER_FAILURE = 16,
     EVICTIONS_PER_SWEEP = 1024,
     HEAD_GRACE_MS = 1000, /* that a client has for its head, however short sockets are */
+    SEARCH_GAP_MS = 250,
     WARNING_GAP_MS = 10 * 1000,
 };
 
@@ -88,6 +89,23 @@ static void sweep_late_heads(struct http_loop *loop)
             evict(side);
 }
 
+/* A response that has ended counts against no revision, and eviction waits for its last bytes. No
+ * list has just these connections, so that no request pays for one. */
+static void reset_deserted(struct http_loop *loop)
+{
+    const struct http_sockets *count = loop->sockets.count;
+    int64_t now_ms = (int64_t)uv_now(loop->uv);
+    if (count->used < count->max - count->max / 8 || now_ms < loop->sockets.next_search_ms)
+        return;
+    loop->sockets.next_search_ms = now_ms + SEARCH_GAP_MS;
+    list_foreach(conn, &loop->conns, struct conn, loop_link) {
+        if (!conn->client && conn->ops && conn->ops->deserted && conn->ops->deserted(conn)) {
+            conn->ending = CONN_RESET;
+            conn_fail(conn, HTTP_ERROR_TIMEOUT, "the peer stopped reading");
+        }
+    }
+}
+
 static void make_room(struct http_loop *loop, int count)
 {
     list_foreach(side, &loop->sockets.servers, struct server_side, link)
@@ -104,6 +122,7 @@ bool sockets_admit(struct conn *conn)
     if (count->used >= count->max - count->max / 4) {
         make_room(loop, EVICTIONS_PER_SOCKET);
         sweep_late_heads(loop);
+        reset_deserted(loop);
     }
     conn->counted = count->used++ < count->max;
     if (conn->counted)

@@ -9,7 +9,7 @@ struct conn;
 struct loop_sockets {
     struct http_sockets own, *count;
     struct list servers; /* of struct server_side */
-    int64_t quiet_until_ms;
+    int64_t quiet_until_ms, next_search_ms;
 };
 
 void sockets_init(struct loop_sockets *sockets);
