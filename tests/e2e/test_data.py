@@ -1,7 +1,9 @@
 """Backups, restores, and the formats of what knap stores."""
 import contextlib
+import fcntl
 import itertools
 import json
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -186,6 +188,22 @@ def test_an_unusable_backup_restores_nothing(own_knap, name, change, advice):
                       check=False)
     assert result.returncode != 0 and advice in result.stderr
     assert not list(knap.folder.glob("new/*"))
+
+
+def test_only_another_restore_holds_up_a_restore(own_knap):
+    knap = own_knap(start=False)
+    unpack(FIXTURES[-1], knap.folder)
+    new = knap.folder / "new"
+    new.mkdir()
+    command = "restore", "--data-dir", new, knap.folder / "backup"
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(new, os.O_RDONLY))
+        fcntl.flock(folder, fcntl.LOCK_EX)  # as any user can
+        with open(new / "restoring.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            assert "another knap restore" in knap.cli(*command, check=False).stderr
+        knap.cli(*command)
+    assert not (new / "restoring.lock").exists()
 
 
 def test_a_backup_follows_no_link_out_of_the_folder(own_knap):

@@ -1,5 +1,7 @@
 /* knap restore. The files are copied and checked beside their place, and then take it at once. */
+#include <errno.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -14,6 +16,7 @@
 #include "store/database.h"
 
 #define DRAFT "restoring"
+#define LOCK "restoring.lock"
 
 /* Clients may have seen versions that came after the backup, and none may get another meaning. */
 #define VERSIONS_SKIPPED (UINT64_C(1) << 32)
@@ -46,14 +49,9 @@ static bool skip_versions(const struct bundle *draft, struct err *err)
     return ok;
 }
 
-static bool restore(const char *backup, const json_t *manifest, const char *data_dir,
-                    struct err *err)
+static bool fill(int data, const char *data_dir, const char *backup, const json_t *manifest,
+                 struct err *err)
 {
-    if (!dir_make(AT_FDCWD, data_dir, 0755, err))
-        return false;
-    scoped(fd_drop) int data = open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (data < 0 || flock(data, LOCK_EX) < 0)
-        return err_errno(err, "cannot open %s", data_dir);
     if (faccessat(data, DATA_SERVER, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return err_set(err, ERR_EXISTS,
                        "%s holds data; stop knap and move %s/" DATA_SERVER
@@ -69,6 +67,27 @@ static bool restore(const char *backup, const json_t *manifest, const char *data
         return false;
     return (renameat(draft.dir, DATA_SERVER, data, DATA_SERVER) == 0 && fsync(data) == 0) ||
            err_errno(err, "cannot make %s/" DATA_SERVER, data_dir);
+}
+
+/* The lock is on a private file, since any user may open the folder and so hold a lock on that. */
+static bool restore(const char *backup, const json_t *manifest, const char *data_dir,
+                    struct err *err)
+{
+    if (!dir_make(AT_FDCWD, data_dir, 0755, err))
+        return false;
+    scoped(fd_drop) int data = open(data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (data < 0)
+        return err_errno(err, "cannot open %s", data_dir);
+    scoped(fd_drop) int lock = openat(data, LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    bool locked = lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0;
+    if (!locked && errno != EWOULDBLOCK)
+        return err_errno(err, "cannot lock %s/" LOCK, data_dir);
+    struct stat st;
+    if (!locked || (fstat(lock, &st) == 0 && !st.st_nlink)) /* its holder has just removed it */
+        return err_set(err, ERR_CONFLICT, "another knap restore is filling %s", data_dir);
+    bool ok = fill(data, data_dir, backup, manifest, err);
+    unlinkat(data, LOCK, 0);
+    return ok;
 }
 
 bool command_restore(int argc, char **argv, struct err *err)
