@@ -20,6 +20,7 @@
 #include "cli/kubernetes.h"
 #include "cli/kubernetes/login.h"
 #include "cli/serve_loop.h"
+#include "cli/standalone/retreat.h"
 #include "cli/standalone/successor.h"
 #include "node/keeper/keeper.h"
 #include "node/spec/strings.h"
@@ -260,6 +261,30 @@ static bool open_listeners(void *arg, int fds[KEEPER_LISTENERS], struct err *err
     return ok;
 }
 
+/* An address that is in use passes, since the earlier keeper may be what has it. */
+static bool check_listeners(void *arg, struct err *err)
+{
+    const struct serve_flags *f = arg;
+    const struct {
+        const char *flag, *text;
+        bool optional;
+    } rows[] = {
+        {"listen", f->listen, false},  {"listen-internal", f->listen_internal, false},
+        {"api", f->api, false},        {"listen-tls", f->listen_tls, true},
+        {"metrics", f->metrics, true},
+    };
+    for (size_t i = 0; i < countof(rows); i++) {
+        if (rows[i].optional && text_eq(rows[i].text ?: "off", "off"))
+            continue;
+        struct listener trial = {.fd = -1};
+        if (!listen_on(&trial, rows[i].flag, rows[i].text, err) && err->code != ERR_EXISTS)
+            return false;
+        err_fini(err);
+        fd_drop(&trial.fd);
+    }
+    return true;
+}
+
 static struct listener listener_in(const struct keeper *keeper, enum listener_slot slot)
 {
     struct listener listener = {.fd = keeper_info(keeper)->listeners[slot]};
@@ -287,6 +312,7 @@ static struct keeper *start_keeper(struct serve_flags *f, struct err *err)
             .pod_cidr = f->pod_cidr,
             .binary = binary,
             .listen = open_listeners,
+            .check = check_listeners,
             .arg = f,
             .addresses = addresses,
             .cdi_dirs = f->cdi_dirs.items,
@@ -319,8 +345,10 @@ bool command_serve(int argc, char **argv, struct err *err)
     if (upgraded && !successor_inherit(&bequest, (char **)strings_list(&words), err))
         return false;
     struct keeper *keeper = upgraded ? keeper_resume(bequest.ties, err) : start_keeper(&flags, err);
-    if (!keeper)
+    if (!keeper) {
+        retreat_if_armed(err);
         return false;
+    }
     const struct standalone_options options = {
         .keeper = keeper,
         .public = listener_in(keeper, SLOT_PUBLIC),

@@ -174,8 +174,10 @@ static bool run(const struct standalone_options *options, char **argv, struct er
 {
     const struct keeper_info *host = keeper_info(options->keeper);
     struct server server;
-    if (!server_init(&server, argv, err))
+    if (!server_init(&server, argv, err)) {
+        retreat_if_armed(err);
         return false;
+    }
     uv_poll_init(&server.loop, &server.keeper_gone, host->gone_fd);
     server.keeper_gone.data = &server;
     uv_poll_start(&server.keeper_gone, UV_READABLE, on_keeper_gone);

@@ -142,6 +142,47 @@ def test_adoption_with_objects_that_are_behind(own_knap):
     assert ns.request("early").status == 200
 
 
+@pytest.mark.long
+@pytest.mark.skipif(not LONG, reason="the keeper waits 30 s")
+def test_the_socket_of_a_service_that_is_gone_is_closed(own_knap):
+    """The backup stands in for a crash between a deletion and the shutdown of the socket."""
+    knap = own_knap()
+    ns, backup, keeper = knap.namespace("default"), knap.folder / "backup", knap.keeper()
+
+    def listeners():
+        return {line.split()[3] for line in output("ss", "-Hltnp").splitlines()
+                if f"pid={keeper}," in line}
+    until(lambda: len(listeners()) == 9, "five listeners, two on the bridge and two cluster IPs")
+    before = listeners()
+    ns.create(core("ConfigMap", "syncs-all-before"))
+    knap.cli("backup", "--data-dir", knap.data_dir, backup)
+    ns.create(core("Service", "late", spec={"ports": [{"port": 80}]}))
+    until(lambda: listeners() > before)
+    knap.stop(signal.SIGKILL)
+
+    (knap.data_dir / "server").rename(knap.folder / "server.old")
+    knap.cli("restore", "--data-dir", knap.data_dir, backup)
+    knap.start()
+    until(lambda: listeners() == before, "the socket to be closed", timeout=120)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not LONG, reason="writes 17 MiB of objects")
+def test_a_pod_too_large_to_adopt_runs_and_is_replaced(own_knap):
+    knap = own_knap()
+    ns, names = knap.namespace("default"), [f"big-{number}" for number in range(18)]
+    for name in names:
+        ns.create(core("ConfigMap", name, data={"used": "a", "unused": "a" * 1_000_000}))
+    env = [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": name, "key": "used"}}}
+           for name in names]
+    ns.create(deployment("big", script("sleep 1000", env=env), terminationGracePeriodSeconds=0))
+    ready_pods(ns, "big")
+    [before] = identities(ns).values()
+    knap.upgrade()
+    until(lambda: not alive(before[2]) and ready_pods(ns, "big") and
+          all(alive(identity[2]) for identity in identities(ns).values()), "another pod")
+
+
 def holdings(knap, footprint):
     """What the keeper has besides its pods' own, and the UIDs of those that it has anything of."""
     keeper = knap.keeper()

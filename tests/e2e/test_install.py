@@ -1,5 +1,16 @@
 """`make install`. tests/vm/package has the Debian package."""
+import subprocess
+
 from harness.host import REPO
+
+
+def test_the_package_refuses_a_login_named_knap(tmp_path):
+    getent = tmp_path / "getent"
+    getent.write_text("#!/bin/sh\necho knap:x:1000:100::/home/knap:/bin/sh\n")
+    getent.chmod(0o755)
+    result = subprocess.run(["/bin/sh", REPO / "packaging/debian/postinst", "configure"],
+                            env={"PATH": tmp_path}, capture_output=True, text=True)
+    assert result.returncode == 1 and "(ID 1000) is not a system account" in result.stderr
 
 
 def test_prefix_and_destdir(own_knap):

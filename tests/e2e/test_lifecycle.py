@@ -105,8 +105,18 @@ def test_ctrl_c_ends_the_wait_for_an_earlier_keeper(own_knap):
 def test_a_killed_servers_keeper_is_joined_replaced_or_stopped(own_knap):
     knap = own_knap()
     first = Footprint(knap)
-    knap.restart(signal.SIGKILL)
-    answers(knap)
+    knap.stop(signal.SIGKILL)
+    for flag, typo in ("--listen", "127.0.0.1;80"), ("--pod-cidr", "10.99/28"), ("--cdi-dir", "/x"):
+        knap.flags = (flag, typo)
+        assert flag in refusal(knap)
+
+    def seconds_left():
+        return [int(number) for number in re.findall(r"pods run on for (\d+) s", knap.log())]
+    until(lambda: len(seconds_left()) == 4, "the keeper to see each server go")
+    assert seconds_left()[0] == 120 > seconds_left()[-1]  # failed starts do not renew the wait
+
+    knap.flags = ()
+    answers(knap.start())
     assert first.keeper == knap.keeper() and all(first.left().values())
 
     knap.flags = ("--pod-cidr", "10.99.0.0/28")
@@ -196,6 +206,10 @@ def test_refusals_say_what_to_do(own_knap):
     knap = own_knap(start=False)
     assert "apt install crun" in refusal(knap, "env", "PATH=/nonexistent")
     assert "all of root's capabilities" in refusal(knap, "setpriv", "--bounding-set=-sys_admin")
+    passwd = knap.folder / "passwd"
+    passwd.write_text("knap:x:1000:1000::/home/knap:/bin/sh\n")
+    assert "(ID 1000) is not a system account" in refusal(
+        knap, "unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /etc/passwd; exec "$@"', passwd)
     knap.flags = ("--pod-cidr", "10.0.0.1/8")
     assert "is not an IPv4 subnet" in refusal(knap)
     knap.flags = ("--pod-cidr", "127.1.0.0/16")

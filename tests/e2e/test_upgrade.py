@@ -220,9 +220,10 @@ def test_a_binary_that_cannot_take_over_is_refused(own_knap):
         with ns.hold("hello"):
             assert cause in refusal_of(knap)
 
-    # These pass the trial. One crashes as it starts, and the other cannot open its database.
+    # These pass the trial. They crash at the start, or cannot reach the keeper or the database.
     before = identities(ns)
     damage = [(b"\0uv_poll_init\0", b"\0abort".ljust(14, b"\0")),
+              (b"\0sendmsg\0", b"\0pread".ljust(9, b"\0")),
               (b"%s/objects.db\0", b"%s/objects/db\0")]
     for sound, broken in damage if LONG else damage[:1]:
         assert sound in whole

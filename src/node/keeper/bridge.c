@@ -64,7 +64,7 @@ bool subnet_has(struct subnet subnet, uint32_t ip)
     return (ip & mask_of(subnet.prefix)) == subnet.network;
 }
 
-static bool parse_subnet(const char *text, struct subnet *subnet, struct err *err)
+bool subnet_parse(const char *text, struct subnet *subnet, struct err *err)
 {
     struct slice rest = slice_of(text);
     scoped(free_drop) char *ip = slice_dup(slice_cut(&rest, '/'));
@@ -122,7 +122,7 @@ bool bridge_choose_subnet(struct bridge *bridge, const char *cidr, struct err *e
         return err_errno(err, "cannot list this machine's routes");
     if (!cidr)
         return choose_subnet(bridge, &routes, err);
-    if (!parse_subnet(cidr, &bridge->subnet, err))
+    if (!subnet_parse(cidr, &bridge->subnet, err))
         return false;
     const struct netlink_route *clash = find_clash(&routes, bridge->subnet);
     char link[IFNAMSIZ];

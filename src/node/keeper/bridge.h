@@ -52,6 +52,8 @@ bool bridge_remove(struct bridge *bridge, struct err *err);
 /* Binds a non-blocking socket, which listens if it is a stream. Port 0 is any. Sets errno. */
 bool bridge_bind(const struct bridge *bridge, int type, uint16_t port, struct bridge_socket *bound);
 
+/* Reads the value of --pod-cidr. */
+bool subnet_parse(const char *text, struct subnet *subnet, struct err *err);
 bool subnet_has(struct subnet subnet, uint32_t ip);
 struct address_text subnet_format(struct subnet subnet);
 union address address_from_host_order(uint32_t ip);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/delay.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -17,7 +18,9 @@
 
 enum {
     /* Ample for a service manager, and short for the clients that wait at the listeners. */
-    ORPHAN_PATIENCE_MS = 2 * 60 * 1000
+    ORPHAN_PATIENCE_MS = 2 * 60 * 1000,
+    /* Pods are adopted on a thread of their own, so a start can fail just after it is ready. */
+    PROBATION_MS = 5 * 1000,
 };
 
 struct door {
@@ -25,13 +28,15 @@ struct door {
     struct fd_watch *signals;
     struct delay *patience;
     struct conduit *control;
-    char *binary;    /* as the server named it while it still had its privileges */
-    bool terminated; /* TERM has come, so the keeper does not outlast its server */
+    char *binary;     /* as the server named it while it still had its privileges */
+    bool terminated;  /* TERM has come, so the keeper does not outlast its server */
+    int64_t ready_ms; /* when this server published the kubeconfig, which ends its start; or 0 */
+    int64_t wait_ends_ms; /* 0 until a server that was ready is gone */
 };
 
 static void on_patience_ended(void *arg)
 {
-    log_warn("keeper", "no server has come back: stopping the pods");
+    log_warn("keeper", "no working server has come in time: stopping the pods");
     keep_stop(arg);
 }
 
@@ -45,11 +50,21 @@ static void on_server_gone(void *arg)
         keep_stop(keep);
         return;
     }
+    /* Servers that fail as they start, again and again, must not keep clients waiting for good. */
+    int64_t now_ms = clock_mono_ms();
+    if (door->ready_ms && (!door->wait_ends_ms || now_ms - door->ready_ms >= PROBATION_MS))
+        door->wait_ends_ms = now_ms + ORPHAN_PATIENCE_MS;
+    door->ready_ms = 0;
+    int64_t left_ms = door->wait_ends_ms - now_ms;
+    if (left_ms <= 0) {
+        on_patience_ended(keep);
+        return;
+    }
     log_warn("keeper",
              "the server is gone. Its pods run on for %d s: start knap serve to adopt them, or "
              "stop them with `kill %d`",
-             ORPHAN_PATIENCE_MS / 1000, getpid());
-    delay_start(door->patience, ORPHAN_PATIENCE_MS);
+             (int)(left_ms / 1000), getpid());
+    delay_start(door->patience, left_ms);
 }
 
 /* A service manager may signal every process, and the server must be free to drain first. */
@@ -111,6 +126,12 @@ static bool open_binary(const struct door *door, struct wire *message, struct er
     return true;
 }
 
+static void publish(struct keep *keep, struct slice kubeconfig, struct err *err)
+{
+    if (layout_write_kubeconfig(keep->layout, kubeconfig, err) && !keep->door->ready_ms)
+        keep->door->ready_ms = clock_mono_ms();
+}
+
 /* Each answer is a verdict, and then whatever the verb gives. */
 static void on_control(void *arg, struct wire *message)
 {
@@ -121,7 +142,7 @@ static void on_control(void *arg, struct wire *message)
     scoped(wire_fini) struct wire answer = {0};
     bool valid = keep_order_read(&order, message, &err);
     if (valid && request->verb == KEEPER_PUBLISH)
-        layout_write_kubeconfig(keep->layout, request->data, &err);
+        publish(keep, request->data, &err);
     else if (valid && request->verb == KEEPER_ATTACH)
         greet(keep, request->name, &answer, &err);
     else if (valid && request->verb == KEEPER_OPEN_BINARY)

@@ -175,6 +175,7 @@ void keep_take_requests(struct keep *keep, int socket)
     conduit_close(keep->requests);
     keep->requests = conduit_open(&keep->loop, socket, &events, keep);
     keep->servers++;
+    kept_services_offer(keep->services);
 }
 
 static void close_listeners(struct keep *keep)

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/socket_feed.h"
 #include "base/text.h"
+#include "node/keeper/bridge.h"
 #include "node/keeper/client.h"
 #include "node/keeper/confine.h"
 #include "node/keeper/door.h"
@@ -95,10 +96,25 @@ static bool start_anew(struct keeper *keeper, const struct keeper_options *optio
     return ok;
 }
 
+/* What can be told of the options while an earlier keeper still has its addresses and subnet. */
+static bool check_options(const struct keeper_options *options, uint32_t instance, struct err *err)
+{
+    for (size_t i = 0; i < options->cdi_dir_count; i++)
+        if (access(options->cdi_dirs[i], F_OK) < 0)
+            return err_errno(err, "--cdi-dir %s", options->cdi_dirs[i]);
+    scoped(cgroup_tree_fini) struct cgroup_tree cgroups = {0};
+    return (!options->check || options->check(options->arg, err)) &&
+           (!options->pod_cidr || subnet_parse(options->pod_cidr, &(struct subnet){0}, err)) &&
+           cgroup_tree_find(&cgroups, instance, options->cgroup, err);
+}
+
 struct search {
     struct keeper *keeper;
+    const struct keeper_options *options;
     const char *settings;
     bool dismissed;
+    bool refused; /* the options are wrong, as `err` says, so the earlier keeper stays */
+    struct err *err;
 };
 
 /* Through the folder's descriptor, since its path may be too long for a socket's address. */
@@ -111,6 +127,7 @@ static int knock(const struct layout *layout)
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? take_fd(fd) : -1;
 }
 
+/* True ends the search. */
 static bool join(void *arg)
 {
     struct search *search = arg;
@@ -132,6 +149,8 @@ static bool join(void *arg)
         search->keeper->info.pid = peer.pid;
         return search->keeper->info.inherited = true;
     }
+    if (!check_options(search->options, search->keeper->layout.instance, search->err))
+        return search->refused = true;
     log_warn("serve", "the pods of the last run are stopped, since %s",
              hello.protocol == KEEPER_PROTOCOL
                  ? "it had other addresses, or another --pod-cidr, --cgroup or --cdi-dir"
@@ -225,9 +244,9 @@ struct keeper *keeper_start(const struct keeper_options *options, struct err *er
 {
     struct keeper *keeper = keeper_new();
     scoped(free_drop) char *settings = describe_settings(options);
-    struct search search = {.keeper = keeper, .settings = settings};
+    struct search search = {.keeper = keeper, .options = options, .settings = settings, .err = err};
     bool ok = layout_open(&keeper->layout, options->data_dir, err) &&
-              layout_await_keeper(&keeper->layout, join, &search, err) &&
+              layout_await_keeper(&keeper->layout, join, &search, err) && !search.refused &&
               (keeper->info.inherited || start_anew(keeper, options, settings, err));
     fd_drop(&keeper->layout.keeper_lock);
     if (ok && attach(keeper, options->binary, err))
@@ -244,7 +263,7 @@ struct keeper *keeper_resume(struct keeper_ties ties, struct err *err)
     keeper->info.inherited = true;
     if (attach(keeper, NULL, err))
         return keeper;
-    keeper_give_up(keeper);
+    keeper_leave(keeper);
     return NULL;
 }
 

@@ -39,6 +39,8 @@ struct keeper_options {
     /* May be NULL. Opens the listeners, unless an earlier keeper has them for the same `addresses`,
      * which is any text. The descriptors are -1 at first, and are taken also on failure. */
     bool (*listen)(void *arg, int fds[KEEPER_LISTENERS], struct err *err);
+    /* May be NULL. Says whether `listen` could work once an earlier keeper has been stopped. */
+    bool (*check)(void *arg, struct err *err);
     void *arg;
     const char *addresses;
     const char *const *cdi_dirs; /* read after /etc/cdi and /var/run/cdi, which they override */
@@ -61,7 +63,7 @@ void keeper_ties_close(struct keeper_ties *ties);
 int keeper_open_binary(struct keeper *keeper, struct err *err);
 /* Gives the ties to the caller, closes the rest and frees `keeper`. The pods run on. */
 struct keeper_ties keeper_leave(struct keeper *keeper);
-/* In place of keeper_start and keeper_confine. Takes the ties. */
+/* In place of keeper_start and keeper_confine. Takes the ties, unless it fails. */
 struct keeper *keeper_resume(struct keeper_ties ties, struct err *err);
 
 /* A server and its keeper must agree on this number. */

@@ -18,6 +18,7 @@
 enum {
     /* For want of a user named knap. No distribution hands out IDs between 60578 and 61183. */
     FALLBACK_ID = 60700,
+    SYSTEM_UID_MAX = 999, /* as for systemd, adduser and useradd */
     SERVER_WAIT_MS = 300,
     KEEPER_WAIT_MS = 60000,
     LOCK_RETRY_MS = 5,
@@ -153,17 +154,17 @@ static uint32_t instance_of(const struct stat *st)
 }
 
 /* Not through getpwnam, which would load every NSS module into the server for good. */
-static void choose_server_user(struct layout *layout)
+static bool choose_server_user(struct layout *layout, struct err *err)
 {
     if (layout->rootless) {
         layout->server_uid = geteuid();
         layout->server_gid = getegid();
-        return;
+        return true;
     }
     layout->server_uid = layout->server_gid = FALLBACK_ID;
     FILE *users = fopen("/etc/passwd", "re");
     if (!users)
-        return;
+        return true;
     for (const struct passwd *user; (user = fgetpwent(users));) {
         if (text_eq(user->pw_name, "knap") && user->pw_uid != 0 && user->pw_gid != 0) {
             layout->server_uid = user->pw_uid;
@@ -171,6 +172,11 @@ static void choose_server_user(struct layout *layout)
         }
     }
     fclose(users);
+    return layout->server_uid <= SYSTEM_UID_MAX || layout->server_uid == FALLBACK_ID ||
+           err_set(err, ERR_FORBIDDEN,
+                   "the user knap (ID %u) is not a system account, and as the server's user it "
+                   "could read every Secret: rename it, or give it an ID below %d",
+                   layout->server_uid, SYSTEM_UID_MAX + 1);
 }
 
 void layout_name(struct layout *layout, const char *data_dir)
@@ -186,6 +192,8 @@ void layout_name(struct layout *layout, const char *data_dir)
 bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
 {
     *layout = (struct layout){.rootless = geteuid() != 0, .server_lock = -1, .keeper_lock = -1};
+    if (!choose_server_user(layout, err))
+        return false;
     if (!dir_make(AT_FDCWD, data_dir, 0755, err))
         return err_set(err, err->code, "%s: choose another folder with --data-dir", err->message);
     scoped(free_drop) char *absolute = realpath(data_dir, NULL);
@@ -194,7 +202,6 @@ bool layout_open(struct layout *layout, const char *data_dir, struct err *err)
     if (!folder_check_format(absolute, err))
         return false;
     layout_name(layout, absolute);
-    choose_server_user(layout);
 
     scoped(fd_drop) int keeper = open_folder(AT_FDCWD, layout->keeper_dir, err);
     struct stat st;

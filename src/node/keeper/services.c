@@ -4,10 +4,15 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/delay.h"
 #include "base/fd_watch.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "node/keeper/firewall.h"
+
+enum {
+    OFFER_MS = 30 * 1000, /* a server that asks later gets a new socket */
+};
 
 struct waiter {
     uint64_t call;
@@ -28,6 +33,7 @@ struct kept_services {
     struct map held;      /* by address */
     struct buf redirects; /* at most one for each port of the bridge */
     struct buf waiters;
+    struct delay *offer;
     size_t installing; /* how many of the waiters the running errand serves */
 };
 
@@ -139,10 +145,27 @@ bool kept_services_listen(struct keep *keep, struct keep_order *order, struct er
     return true;
 }
 
+/* The last server may have died between a Service's deletion and the shutdown of its socket. */
+static void on_offer_ended(void *arg)
+{
+    struct kept_services *services = arg;
+    map_foreach(entry, &services->held) {
+        struct held *held = entry->value;
+        if (services->keep->requests && held->server != services->keep->servers)
+            release(held);
+    }
+}
+
+void kept_services_offer(struct kept_services *services)
+{
+    delay_start(services->offer, OFFER_MS);
+}
+
 struct kept_services *kept_services_new(struct keep *keep)
 {
     struct kept_services *services = xcalloc(1, sizeof *services);
     services->keep = keep;
+    services->offer = delay_new(&keep->loop, on_offer_ended, services);
     return services;
 }
 
@@ -151,6 +174,7 @@ void kept_services_stop(struct kept_services *services)
     map_foreach(entry, &services->held)
         release(entry->value);
     map_fini(&services->held);
+    delay_free(take(services->offer));
 }
 
 void kept_services_free(struct kept_services *services)

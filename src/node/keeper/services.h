@@ -8,9 +8,11 @@
 #include "node/keeper/keep.h"
 
 struct kept_services *kept_services_new(struct keep *keep);
-/* Once the loop has ended. */
+/* A server has attached. The sockets that it does not ask for in a while are closed. */
+void kept_services_offer(struct kept_services *services);
 /* Lets go of the sockets that it holds for the next server. */
 void kept_services_stop(struct kept_services *services);
+/* Once the loop has ended. */
 void kept_services_free(struct kept_services *services);
 
 bool kept_services_listen(struct keep *keep, struct keep_order *order, struct err *err);
