@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/delay.h"
 #include "base/json.h"
+#include "base/log.h"
 
 enum {
     /* A probe that meets only silence gets longer, and is believed once it is the longest. */
@@ -18,6 +19,7 @@ enum {
     FAILURE_PAUSE_MS = 5000,
     /* A consumer that has not polled for five minutes is put out of its group. */
     POLL_MS = 60 * 1000,
+    DESTROY_S = 10,
 };
 
 static const char *const common_properties[] = {
@@ -320,7 +322,9 @@ static void close_client(void *arg)
             client->role->close(client);
         kafka_client_watch(client, client->queue, false);
         rdkafka.queue_destroy(client->queue);
-        rdkafka.destroy_flags(take(client->rk), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+        if (!rdkafka_destroy(take(client->rk), DESTROY_S))
+            log_warn("kafka", "librdkafka does not close the client of %s/%s, which is abandoned",
+                     client->ns, client->name);
     }
     delay_free(take(client->timer));
     uv_close((uv_handle_t *)take(client->wake), on_async_closed);

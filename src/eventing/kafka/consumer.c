@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "eventing/kafka/partitions.h"
 #include "eventing/kafka/roles.h"
@@ -11,6 +12,7 @@
 enum {
     REQUEST_MS = 5000,
     WAIT_MS = 20,
+    CLOSE_MS = 20 * 1000, /* twice the session's timeout */
 };
 
 static const char *const properties[] = {
@@ -175,7 +177,8 @@ static void close_consumer(struct kafka_client *client)
     struct consumer *consumer = consumer_of(client);
     partitions_release(consumer->partitions);
     rd_kafka_error_t *error = rdkafka.consumer_close_queue(client->rk, client->queue);
-    while (!error && !rdkafka.consumer_closed(client->rk))
+    int64_t until_ms = clock_mono_ms() + CLOSE_MS;
+    while (!error && !rdkafka.consumer_closed(client->rk) && clock_mono_ms() < until_ms)
         kafka_client_wait(client, WAIT_MS);
     if (error)
         rdkafka.error_destroy(error);

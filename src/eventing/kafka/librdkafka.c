@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 
 #include "base/alloc.h"
 #include "base/dynlib.h"
@@ -120,4 +121,26 @@ rd_kafka_conf_t *rdkafka_conf_new(void)
     rdkafka.conf_set_connect_cb(conf, connect_socket);
     rdkafka.conf_set_resolve_cb(conf, resolve);
     return conf;
+}
+
+static void *destroy(void *rk)
+{
+    rdkafka.destroy_flags(rk, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    return NULL;
+}
+
+bool rdkafka_destroy(rd_kafka_t *rk, int patience_s)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, destroy, rk) != 0) {
+        destroy(rk);
+        return true;
+    }
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += patience_s;
+    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
+        return true;
+    pthread_detach(thread);
+    return false;
 }

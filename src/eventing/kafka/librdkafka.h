@@ -41,3 +41,7 @@ void rdkafka_partitions_drop(rd_kafka_topic_partition_list_t **list);
 
 /* A configuration whose clients resolve the cluster's names, and write to knap's log. */
 rd_kafka_conf_t *rdkafka_conf_new(void);
+
+/* Takes the handle. librdkafka 2.0 can wait for ever here, for a partition that it leaked when a
+ * broker went away. So after `patience_s` the handle and its threads are abandoned: false. */
+bool rdkafka_destroy(rd_kafka_t *rk, int patience_s);
