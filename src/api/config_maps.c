@@ -5,6 +5,7 @@
 #include "api/keys.h"
 #include "api/names.h"
 #include "api/request_template.h"
+#include "api/runtime_class.h"
 #include "api/selector.h"
 #include "api/template.h"
 #include "base/alloc.h"
@@ -186,7 +187,10 @@ static void finish_deployment(struct config_reading *r)
     const char *ca = r->config->deployment.registry_ca;
     if (slice_trim(slice_of(ca)).len && !strstr(ca, "-----BEGIN CERTIFICATE-----"))
         err_add_cause(r->err, "registry-ca", "must hold certificates in PEM form");
-    yaml_at(r, "runtime-class-name");
+    scoped(err_fini) struct err err = {0};
+    json_auto_t *classes = runtime_classes_read(r->data, &err);
+    if (!classes)
+        err_add_cause(r->err, RUNTIME_CLASS_KEY, "%s", err.message);
 }
 
 static const struct setting network_settings[] = {

@@ -5,6 +5,7 @@
  * cause can be read after scale to zero; only a ready pod clears it. The progress deadline does not
  * run while the pods of a Revision that is still wanted wait for room or for a registry. */
 #include "api/napping.h"
+#include "api/runtime_class.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -254,6 +255,25 @@ static void add_sidecar(struct pass *pass, const json_t *revision, json_t *deplo
     sidecar_add(deployment, revision, obj_get(settings, "data"), serving->sidecar_image);
 }
 
+/* Reads the ConfigMap itself. With any bad key in it, pass->config has the defaults,
+ * and those would take pods out of their sandbox. */
+static bool add_runtime_class(struct pass *pass, const json_t *revision, json_t *deployment,
+                              struct err *err)
+{
+    if (obj_str(revision, "spec.runtimeClassName"))
+        return true;
+    json_auto_t *settings =
+        cluster_peek(pass->cluster, KIND_CONFIG_MAP, SYSTEM_NAMESPACE, "config-deployment");
+    scoped(err_fini) struct err fault = {0};
+    json_auto_t *classes = runtime_classes_read(obj_get(settings, "data"), &fault);
+    if (!classes)
+        return err_set(err, ERR_INVALID, RUNTIME_CLASS_KEY " of config-deployment: %s",
+                       fault.message);
+    obj_set_str(deployment, "spec.template.spec.runtimeClassName",
+                runtime_class_for(classes, obj_labels(revision)));
+    return true;
+}
+
 static bool run(struct pass *pass, const struct conditions *set, struct err *err)
 {
     static const char *const keep[] = {
@@ -265,6 +285,8 @@ static bool run(struct pass *pass, const struct conditions *set, struct err *err
         return child_check_owner(pass, set, RESOURCES_AVAILABLE, KIND_POD_AUTOSCALER, pass->name,
                                  err);
     json_auto_t *want = revision_desired_deployment(revision, pass->config);
+    if (!add_runtime_class(pass, revision, want, err))
+        return false;
     if (((const struct serving *)pass->context)->kubernetes) {
         revision_fit_kubelet(want);
         add_sidecar(pass, revision, want);

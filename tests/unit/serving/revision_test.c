@@ -99,6 +99,29 @@ static void test_scaling_edits_restart_no_pod(void **state)
     unit_assert_json(deployment_field("metadata.generation"), "1");
 }
 
+static void test_runtime_class_follows_the_setting(void **state)
+{
+    static const char path[] = "spec.template.spec.runtimeClassName";
+    stage_deploy("a");
+    assert_null(deployment_field(path));
+    stage_configure("config-deployment", "runtime-class-name", "kata: {}");
+    unit_assert_json(deployment_field(path), "kata");
+    stage_configure("config-deployment", "runtime-class-name",
+                    "{kata: {}, gvisor: {selector: {" LABEL_SERVICE ": a}}}");
+    unit_assert_json(deployment_field(path), "gvisor");
+    assert_int_equal(stage_restart(), 0);
+    stage_configure("config-deployment", "runtime-class-name", "");
+    assert_null(deployment_field(path));
+}
+
+static void test_own_runtime_class_wins(void **state)
+{
+    stage_configure("config-features", "kubernetes.podspec-runtimeclassname", "enabled");
+    stage_configure("config-deployment", "runtime-class-name", "kata: {}");
+    apply_template("", "runtimeClassName: runc, containers: [{image: " STAGE_IMAGE "}]");
+    unit_assert_json(deployment_field("spec.template.spec.runtimeClassName"), "runc");
+}
+
 static bool has_deployment(void *arg)
 {
     return cluster_has(world->cluster, KIND_DEPLOYMENT, "default", "a-00001-deployment");
@@ -294,6 +317,8 @@ int main(void)
         stage_test(test_deployment),
         stage_test(test_replicas_are_the_autoscalers),
         stage_test(test_scaling_edits_restart_no_pod),
+        stage_test(test_runtime_class_follows_the_setting),
+        stage_test(test_own_runtime_class_wins),
         stage_test(test_runs_images_by_digest),
         stage_test(test_registry_that_is_down),
         stage_test(test_faults_of_the_first_pod),
