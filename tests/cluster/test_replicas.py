@@ -149,6 +149,8 @@ def test_the_follower_takes_over_from_a_killed_leader(knap, apps, ns):
     with events(knap, ns), plain, limited:
         limited.go_on()
         with knap.killed(leader):
+            # A process that is dying still takes requests into its sockets, for a moment.
+            inside = len(limited.failures) + clients
             with ThreadPoolExecutor() as pool:
                 cold = pool.submit(apps.request, "asleep", at=at(follower))
                 until(lambda: apps.pods("asleep"), "scaling to resume")
@@ -157,7 +159,7 @@ def test_the_follower_takes_over_from_a_killed_leader(knap, apps, ns):
             limited.go_on()
         knap.wait_ready()
     assert plain.failures == []
-    assert len(limited.failures) <= clients, limited.failures
+    assert len(limited.failures) <= inside, limited.failures
     assert all("gave no answer" in failure for failure in limited.failures), limited.failures
 
 

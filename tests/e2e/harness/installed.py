@@ -153,6 +153,7 @@ class Installed(Client):
         pid = self.cluster.pid_of(pod)
         with dropped(f"INPUT -s {pod['status']['podIP']} -p tcp --syn"):
             os.kill(pid, signal.SIGKILL)
+            until(lambda: not Path(f"/proc/{pid}").exists(), "the replica to end")
             yield
 
     def pid(self):
