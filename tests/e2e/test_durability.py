@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import itertools
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.host import until
@@ -31,18 +32,19 @@ def test_kill_in_the_midst_of_writes(own_knap):
 
     def write():
         with contextlib.suppress(OSError, http.client.HTTPException):
-            for _ in range(2000):
+            while not killed.is_set():
                 acknowledged.append(ns.create(config_map(f"map-{next(numbers)}")))
 
     for goal in (20, 40):
-        with ThreadPoolExecutor(3) as pool:
+        killed = threading.Event()
+        with ThreadPoolExecutor(3) as pool, contextlib.ExitStack() as undo:
+            undo.callback(killed.set)
             writers = [pool.submit(write) for _ in range(3)]
             until(lambda: len(acknowledged) >= goal)
             seen = version(knap.api.call("GET", ns.path("configmaps")))
-            knap.stop(signal.SIGKILL)
+            knap.restart(signal.SIGKILL)  # a new connection waits at the keeper meanwhile
         for writer in writers:
             writer.result()
-        knap.start()
         assert_stored(ns, acknowledged)
         assert version(ns.create(config_map(f"after-{goal}"))) > max(
             seen, *map(version, acknowledged))

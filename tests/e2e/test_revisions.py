@@ -131,8 +131,8 @@ def test_a_shortage_passes_with_no_edit(own_knap):
     whole_machine = {"resources": {"requests": {"cpu": cpus}}}
     ns.deploy("first", container=whole_machine, scaling={"min-scale": 1})
     ns.create(with_deadline(service("second", container=whole_machine), "2s"))
-    waiting = ns.wait("rev", "second-00001", "Unknown", reason="Unschedulable")
-    assert "Insufficient cpu" in condition(waiting)["message"]
+    until(lambda: "Insufficient cpu" in condition(
+        ns.wait("rev", "second-00001", "Unknown", reason="Unschedulable"))["message"], "the cause")
     ns.wait("deployments", "second-00001-deployment", "False", "Progressing")
     assert condition(ns.get("ksvc", "second"))["status"] == "Unknown"
     ns.delete("ksvc", "first")

@@ -49,6 +49,12 @@ def await_giving_way(ns, pod):
     ns.wait("pods", pod, "False", reason="GivingWay")
 
 
+def await_cause(ns, revision, cause):
+    """The first report of a wait may come before its cause is known."""
+    until(lambda: cause in condition(ns.wait("rev", revision, "Unknown",
+                                             reason="Unschedulable"))["message"], cause)
+
+
 def test_idle_pod_gives_way_and_its_revision_goes_to_sleep(ns):
     deploy(ns, "a")
     first = pod_of(ns, "a")
@@ -64,7 +70,6 @@ def test_idle_pod_gives_way_and_its_revision_goes_to_sleep(ns):
 def test_longest_idle_gives_up_its_memory(ns):
     total = int(ns.get("nodes", "knap")["status"]["allocatable"]["memory"].removesuffix("Ki"))
     share = {"cards": 0, "container": {"resources": {"requests": {"memory": f"{total * 0.4}Ki"}}}}
-    ns.knap.configure("autoscaler", {"least-stay": "0s"})
     deploy(ns, "old", **share)
     deploy(ns, "young", **share)
     kept = pod_of(ns, "old")
@@ -80,9 +85,8 @@ def test_work_in_flight_ends_first_and_the_wait_is_explained(ns, pool):
     with ns.hold("holder") as pod:
         answer = pool.submit(pod_of, ns, "waiter")
         await_giving_way(ns, pod)
-        waiting = ns.wait("rev", "waiter-00001", "Unknown", reason="Unschedulable")
         named = f"Insufficient {GPU}. It is held by revision {ns.name}/holder-00001."
-        assert named in condition(waiting)["message"]
+        await_cause(ns, "waiter-00001", named)
         assert named in ns.cli("why", "waiter", check=False).stdout
         assert not answer.done()
     assert answer.result().startswith("waiter")
@@ -117,8 +121,7 @@ def test_min_scale_holds(ns):
     ns.knap.configure("autoscaler", {"least-stay": "0s", "longest-wait": "1s"})
     pod = pod_of(ns, "pinned")
     ns.create(model("second"))
-    waiting = ns.wait("rev", "second-00001", "Unknown", reason="Unschedulable")
-    assert "pinned-00001 (min-scale)" in condition(waiting)["message"]
+    await_cause(ns, "second-00001", "pinned-00001 (min-scale)")
     assert pod_of(ns, "pinned") == pod and "GivingWay" not in event_reasons(ns)
     ns.patch("rev", "pinned-00001",
              {"metadata": {"annotations": {"autoscaling.knative.dev/min-scale": "0"}}})
