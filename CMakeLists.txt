@@ -22,7 +22,8 @@ if(KNAP_WERROR)
     add_compile_options(-Werror)
 endif()
 if(KNAP_SANITIZE)
-    add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+    # Reports need only line numbers, and -g1 builds faster.
+    add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
 else()

@@ -1,4 +1,4 @@
-"""Runs the unit tests and the end-to-end tests of each build folder that is named."""
+"""Usage: tests/run.py OPTIMISED SANITIZED. Runs the tests of `make test` on these build folders."""
 import os
 import re
 import subprocess
@@ -12,9 +12,13 @@ TESTS = Path(__file__).resolve().parent
 UNIT_TIMEOUT_S = 120
 # The tests mostly wait, for windows and timeouts, so there are more workers than cores.
 WORKERS = min(2 * len(os.sched_getaffinity(0)) + 1, 12)
-# These are slow and walk paths that other tests walk too, so only the first build runs them.
-ONCE = ["test_a_thousand_services", "test_parity.py", "test_clients.py", "test_guides.py",
-        "test_prefix_and_destdir"]
+# The sanitized build runs every end-to-end test but these, which are slow and walk paths that other
+# tests walk too.
+SLOW = ["test_clients.py", "test_guides.py", "test_install.py", "test_parity.py"]
+# The optimised build runs those, and these again, since speed and the allocator bear on them.
+TWICE = ["test_adoption.py", "test_event_crash.py", "test_gateway.py", "test_http.py",
+         "test_isolation.py", "test_limits.py", "test_main_job.py", "test_soak.py",
+         "test_streaming.py", "test_upgrade.py"]
 
 
 def run_unit_program(program):
@@ -29,12 +33,13 @@ def run_unit_program(program):
     return passed, max(started - passed, 1)
 
 
-def run_unit(build):
+def run_unit(builds):
     sources = sorted((TESTS / "unit").rglob("*_test.c"))
     names = ["_".join(source.relative_to(TESTS / "unit").with_suffix("").parts)
              for source in sources]
     with ThreadPoolExecutor(WORKERS) as pool:
-        return list(pool.map(run_unit_program, [build / "tests/unit" / name for name in names]))
+        return list(pool.map(run_unit_program,
+                             [build / "tests/unit" / name for name in names for build in builds]))
 
 
 def run_e2e(build, arguments):
@@ -56,15 +61,15 @@ def summarise(counts):
 
 
 def main():
-    counts = []
-    for index, build in enumerate(sys.argv[1:]):
-        print(f"-- unit tests of {build}", flush=True)
-        counts += run_unit(Path(build).resolve())
+    optimised, sanitized = (Path(build).resolve() for build in sys.argv[1:])
+    print("-- unit tests of both builds", flush=True)
+    counts = run_unit([optimised, sanitized])
+    others = sorted({path.name for path in (TESTS / "e2e").glob("test_*.py")} - set(SLOW))
+    for build, files in (optimised, SLOW + TWICE), (sanitized, others):
         print(f"-- end-to-end tests of {build}", flush=True)
-        selection = ["-k", f"not ({' or '.join(ONCE)})"] if index else []
         # A file stays with one worker, or each worker would run its module's fixtures again.
-        counts += run_e2e(Path(build).resolve(),
-                          ["-q", f"-n{WORKERS}", "--dist=loadfile", *selection, TESTS / "e2e"])
+        counts += run_e2e(build, ["-q", f"-n{WORKERS}", "--dist=loadfile",
+                                  *(TESTS / "e2e" / name for name in files)])
     return summarise(counts)
 
 
