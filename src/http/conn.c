@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -230,14 +231,6 @@ static void become_open(struct conn *conn)
     conn_flush(conn);
 }
 
-static uint64_t acknowledged(const struct conn *conn)
-{
-    int unacknowledged = 0;
-    if (ioctl(conn->fd, SIOCOUTQ, &unacknowledged) != 0)
-        unacknowledged = 0;
-    return conn->sent - MIN(conn->sent, (uint64_t)unacknowledged);
-}
-
 static void on_eof(struct conn *conn)
 {
     /* A failed write took the socket's error, so that a reset now reads as an end. */
@@ -245,7 +238,10 @@ static void on_eof(struct conn *conn)
         fail_errno(conn, conn->write_errno);
         return;
     }
-    conn->sent_before_eof = conn->client ? acknowledged(conn) : conn->sent;
+    int unacknowledged = 0;
+    if (conn->client && ioctl(conn->fd, SIOCOUTQ, &unacknowledged) != 0)
+        unacknowledged = 0;
+    conn->sent_before_eof = conn->sent - MIN(conn->sent, (uint64_t)unacknowledged);
     conn->got_eof = true;
 
     if (conn->state == CONN_OPEN && conn->reoffer)
@@ -515,9 +511,9 @@ bool conn_unseen_since(const struct conn *conn, uint64_t mark)
     return !conn->was_open || (conn->got_eof ? conn->sent_before_eof : conn->sent) <= mark;
 }
 
-bool conn_acknowledged_since(const struct conn *conn, uint64_t mark)
+bool conn_peer_closed(const struct conn *conn)
 {
-    return conn->sent > mark && acknowledged(conn) > mark;
+    return poll(&(struct pollfd){.fd = conn->fd, .events = POLLRDHUP}, 1, 0) != 0;
 }
 
 void conn_shutdown(struct conn *conn)

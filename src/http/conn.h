@@ -134,8 +134,8 @@ bool conn_stalled(const struct conn *conn, const struct timeout *stall);
 
 /* Whether it is certain that the peer acted on nothing written since `sent` was `mark`. */
 bool conn_unseen_since(const struct conn *conn, uint64_t mark);
-/* Whether the peer's kernel has acknowledged some of that. Costs a system call. */
-bool conn_acknowledged_since(const struct conn *conn, uint64_t mark);
+/* Whether an end or a reset has arrived, though perhaps unread. Costs a system call. */
+bool conn_peer_closed(const struct conn *conn);
 
 /* Half-closes once `out` is written. */
 void conn_shutdown(struct conn *conn);

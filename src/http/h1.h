@@ -17,8 +17,8 @@ struct h1 {
     size_t discarded;
 
     /* Clients only. */
-    bool answered;     /* a byte of the response has come */
-    bool acknowledged; /* the server's kernel is known to have taken a byte of the request */
+    bool answered;  /* a byte of the response has come */
+    bool seen_open; /* the server had not closed when the request's body was first spliced */
 };
 
 /* Installs a fresh struct h1 and the ops, whose `free` must be h1_free. */

@@ -31,14 +31,14 @@ static void send_data(struct http_stream *stream, struct slice data)
         h1_send(stream, data);
 }
 
-/* Spliced bytes cannot be sent again. So they wait for proof that the server had not closed a kept
- * connection before the request came. */
+/* Spliced bytes cannot be sent again. So none go to a kept connection that the server has closed.
+ * To wait for its acknowledgement would be surer, but the body would be copied meanwhile. */
 static size_t splice_data(struct http_stream *stream, struct conn *from, uint64_t most)
 {
     struct h1 *h1 = stream->conn->protocol;
-    if (h1->used && !h1->acknowledged && !conn_acknowledged_since(stream->conn, stream->mark))
+    if (h1->used && !h1->seen_open && conn_peer_closed(stream->conn))
         return 0;
-    h1->acknowledged = true;
+    h1->seen_open = true;
     return h1_splice_output(stream, from, most);
 }
 
@@ -217,7 +217,7 @@ void h1_client_request(struct conn *conn, struct http_stream *stream, const stru
     struct h1 *h1 = conn->protocol;
     unpark(conn);
     h1->stream = stream;
-    h1->answered = h1->acknowledged = false;
+    h1->answered = h1->seen_open = false;
     stream->ops = &ops;
     stream->conn = conn;
     stream->mark = conn->sent;
