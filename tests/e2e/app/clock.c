@@ -20,6 +20,8 @@ __attribute__((constructor)) static void map_offset(void)
     close(fd);
 }
 
+/* The C library gives these parameters reserved names. */
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
@@ -36,3 +38,4 @@ time_t time(time_t *out)
         *out = now.tv_sec;
     return now.tv_sec;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
