@@ -46,7 +46,7 @@ def test_a_trigger_follows_its_broker_and_its_subscriber(knap, ns, sinks):
 
     ns.delete("brokers", "b")
     ns.wait("triggers", "t", "False", reason="BrokerDoesNotExist")
-    assert send(knap, broker).status == 404
+    until(lambda: send(knap, broker).status == 404, "the gateway to forget the Broker")
 
 
 def test_an_edit_of_a_trigger_is_in_force_once_it_is_ready(knap, ns, sinks):
