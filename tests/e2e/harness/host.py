@@ -63,14 +63,14 @@ def free_port():
 
 
 def until(check, what="the condition", timeout=60):
-    """Returns the first true result of `check`. A failed assertion in it, or an item that is
-    absent, means "not yet"."""
+    """Returns the first true result of `check`. A failed assertion in it, or an item, file or
+    process that is absent, means "not yet"."""
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:
         try:
             result = last = check()
-        except (AssertionError, LookupError) as error:
+        except (AssertionError, LookupError, FileNotFoundError, ProcessLookupError) as error:
             result, last = None, error
         if result:
             return result
