@@ -4,6 +4,7 @@ import time
 from harness.flows import Subscribers, ready, send
 from harness.host import until
 from harness.installed import restarts
+from harness.namespace import service
 
 # Longer than a leader may go without renewing its Lease.
 OUTAGE_S = 16
@@ -23,6 +24,8 @@ def test_requests_and_events_flow_meanwhile(cluster, knap, ns):
                 sent += 1
                 sinks.wait("t", sent)
 
-    ns.deploy("app", env={"TARGET": "new"})
+    ns.patch("ksvc", "app", {"spec": service("app", env={"TARGET": "new"})["spec"]})
+    # Kubernetes' own controllers, scheduler and kubelet each back off for up to a minute.
+    ns.wait("ksvc", "app", timeout=240)
     until(lambda: ns.request("app").text == "Hello new!\n", "the new revision")
     assert list(map(restarts, knap.replicas())) == before

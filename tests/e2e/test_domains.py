@@ -20,7 +20,7 @@ def test_the_public_listener_never_serves_a_cluster_local_service(knap, ns):
     ns.patch("ksvc", "app", {"metadata": {"labels": {VISIBILITY: "cluster-local"}}})
     until(lambda: ns.request("app").status == 404, "the public host to go")
     local = f"app.{ns.name}.svc.cluster.local"
-    assert ns.wait("ksvc", "app")["status"]["url"] == f"http://{local}"
+    until(lambda: ns.wait("ksvc", "app")["status"]["url"] == f"http://{local}", "the local URL")
 
     ns.deploy("caller")
     for host in local, f"app.{ns.name}.svc", f"app.{ns.name}":
